@@ -1,0 +1,30 @@
+"""Few-example shape recognition: the BSNN model, its successor BSNNPlus, and two classic peers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bsnn_lib.datasets.files import read_images
+    from bsnn_lib.models.bsnn import BSNN
+    from bsnn_lib.models.hmax import HMAX
+    from bsnn_lib.models.neocognitron import Neocognitron
+    from bsnn_lib.models.plus import BSNNPlus
+    from bsnn_lib.models.saving import load
+
+__all__ = ["BSNN", "HMAX", "BSNNPlus", "Neocognitron", "load", "read_images"]
+
+_HOMES = {
+    "BSNN": "models.bsnn",
+    "BSNNPlus": "models.plus",
+    "HMAX": "models.hmax",
+    "Neocognitron": "models.neocognitron",
+    "load": "models.saving",
+    "read_images": "datasets.files",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Importing on first use keeps torch out of `bsnn --help`.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bsnn_lib' has no attribute {name!r}")
+    return getattr(import_module(f"bsnn_lib.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""The paper's six blocks and the retina, as functions of tensors."""

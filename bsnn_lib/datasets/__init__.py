@@ -1,0 +1,1 @@
+"""Images and their labels: MNIST, facial shapes, Omniglot and users' own files."""

@@ -1,0 +1,77 @@
+"""Images held in arrays: checking them at the door, and drawing a few of each class."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import issparse
+
+SMALLEST_SIDE = 4
+LARGEST_IMAGE = 100_000_000  # pixels
+
+
+class Labelled(NamedTuple):
+    """Images (n, h, w) and their labels (n,)."""
+
+    X: np.ndarray
+    y: np.ndarray
+
+    def take(self, which: np.ndarray | slice) -> "Labelled":
+        return Labelled(self.X[which], self.y[which])
+
+    def draw(self, per_class: int, seed: int) -> "Labelled":
+        """A random `per_class` images of each class. With one seed, a larger draw contains a smaller one."""
+        rng = np.random.default_rng(seed)
+        members = [rng.permutation(np.flatnonzero(self.y == label)) for label in np.unique(self.y)]
+        most = min(map(len, members))
+        if not 1 <= per_class <= most:
+            raise ValueError(f"per_class must be between 1 and {most} for this training pool, not {per_class}")
+        return self.take(np.concatenate([indices[:per_class] for indices in members]))
+
+
+class Splits(NamedTuple):
+    """Training sets are drawn from the pool; settings are chosen on validation; test is only reported."""
+
+    pool: Labelled
+    validation: Labelled
+    test: Labelled
+
+
+def checked_images(X: ArrayLike) -> np.ndarray:
+    """X as (n, h, w), uncopied, or a ValueError that names what is wrong with it."""
+    if issparse(X):
+        raise TypeError("sparse input is not supported: pass dense images, as from X.toarray()")
+    images = np.asarray(X)
+    if images.dtype.kind not in "buif":
+        raise ValueError(f"images must hold real numbers, not {images.dtype}")
+    given = images.shape
+    if images.ndim == 2 and math.isqrt(given[1]) ** 2 == given[1]:
+        images = images.reshape(given[0], math.isqrt(given[1]), math.isqrt(given[1]))
+    if images.ndim != 3 or len(images) == 0 or min(images.shape[1:]) < SMALLEST_SIDE:
+        raise ValueError(
+            f"expected grey images as (n, height, width) or flattened squares as (n, side * side), with n at least 1 "
+            f"and sides at least {SMALLEST_SIDE}, but got shape {given}"
+        )
+    if images[0].size > LARGEST_IMAGE:
+        raise ValueError(f"images of shape {images.shape[1:]} are past the limit of {LARGEST_IMAGE:,} pixels")
+    low, high = images.min(axis=(1, 2)), images.max(axis=(1, 2))
+    # Resizing and filtering leave floats a rounding error outside 0..1.
+    top, slack = (1, 1e-3) if images.dtype.kind == "f" else (255, 0)
+    for faulty, cause in [
+        (~(np.isfinite(low) & np.isfinite(high)), "holds NaN or infinity"),
+        ((low < -slack) | (high > top + slack), "has values out of range: use integers in 0..255 or floats in 0..1"),
+        (low == high, "is blank"),
+    ]:
+        if faulty.any():
+            raise ValueError(f"image {faulty.argmax()} {cause}")
+    return images
+
+
+def unit_range(images: np.ndarray) -> np.ndarray:
+    """A float32 copy of checked images, in 0..1. An integer image of only 0 and 1 is a two-level image."""
+    scaled = np.array(images, dtype=np.float32, order="C")
+    if images.dtype.kind == "f":
+        return scaled.clip(0, 1, out=scaled)
+    scaled /= np.where(images.max(axis=(1, 2), keepdims=True) > 1, np.float32(255), np.float32(1))
+    return scaled

@@ -1,0 +1,1 @@
+"""Classifiers built from the blocks, and their peers."""

@@ -1,0 +1,1 @@
+"""The protocol, the experiments and what the notebooks draw from them."""
