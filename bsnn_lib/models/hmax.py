@@ -31,7 +31,7 @@ def _axes(size: int) -> tuple[Tensor, Tensor]:
 
 
 def _normalised(filters: Tensor) -> Tensor:
-    return F.normalize(filters - filters.mean((1, 2), keepdim=True), dim=(1, 2))
+    return F.normalize((filters - filters.mean((1, 2), keepdim=True)).flatten(1)).view_as(filters)
 
 
 @cache
