@@ -6,7 +6,7 @@ from functools import wraps
 
 from torch import Tensor
 
-MOST_BYTES = 200_000_000
+MOST_BYTES = 400_000_000
 
 
 def remembered(transform: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:

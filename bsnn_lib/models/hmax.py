@@ -13,13 +13,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bsnn_lib.blocks.canvas import on_canvas
 from bsnn_lib.blocks.fusion import Softmax
 from bsnn_lib.blocks.memory import remembered
+from bsnn_lib.blocks.sizing import at_training_size
 from bsnn_lib.models.base import ImageClassifier
 
 ORIENTATIONS = 4
-SMALLEST_CANVAS, LARGEST_CANVAS = 28, 48
 EMPTY_PATCH = 1e-6  # The least norm that S1 divides by, so that an empty patch gives 0.
 
 
@@ -161,7 +160,7 @@ class HMAX(ImageClassifier):
         self.variant = variant
 
     def _see(self, images: Tensor) -> Tensor:
-        return on_canvas(images, min(max(*self.image_shape_, SMALLEST_CANVAS), LARGEST_CANVAS))
+        return at_training_size(images, self.image_shape_)
 
     def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
         if self.variant not in VARIANTS:

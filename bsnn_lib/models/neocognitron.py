@@ -18,6 +18,7 @@ from torch.nn.utils.rnn import pad_sequence
 from bsnn_lib.blocks import cells, plasticity
 from bsnn_lib.blocks.canvas import on_canvas
 from bsnn_lib.blocks.cells import Planes
+from bsnn_lib.blocks.sizing import at_training_size
 from bsnn_lib.models.base import ImageClassifier
 
 LAYERS = ("retina", "S1", "C1", "S2", "C2", "S3", "C3", "S4", "C4")
@@ -74,7 +75,7 @@ class Classic:
     labels: Tensor  # the class of each S4 plane
 
     @staticmethod
-    def see(images: Tensor, training_side: int) -> Tensor:
+    def see(images: Tensor, training_shape: list[int]) -> Tensor:
         retina = on_canvas(images, 19)
         # Shrinking makes thin strokes faint, and these cells' responses depend on contrast.
         return retina / retina.amax((1, 2), keepdim=True).clamp(min=1e-12)
@@ -140,8 +141,8 @@ class Modern:
     mutual: Tensor  # the cosines between the rows of `top`
 
     @staticmethod
-    def see(images: Tensor, training_side: int) -> Tensor:
-        return on_canvas(images, min(max(training_side, 28), 48))
+    def see(images: Tensor, training_shape: list[int]) -> Tensor:
+        return at_training_size(images, training_shape)
 
     @classmethod
     def lower_layers(cls, seen: Tensor, planes: list[Planes]) -> list[Tensor]:
@@ -218,7 +219,7 @@ class Neocognitron(ImageClassifier):
         return self.networks[choice]
 
     def _see(self, images: Tensor) -> Tensor:
-        return self._network().see(images, max(self.image_shape_))
+        return self._network().see(images, self.image_shape_)
 
     def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
         if len(seen) > MOST_IMAGES:

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from sklearn.base import clone
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import normalize
+from sklearn.svm import SVC
+
+from bsnn_lib.datasets.mnist import quick_digits
+from bsnn_lib.models.cnn import CNN
+from bsnn_lib.models.peers import HogSVM, PixelNeighbour, PixelSVM, ScatteringSVM
+
+PEERS = [PixelNeighbour(), PixelSVM(), HogSVM(), ScatteringSVM()]
+
+
+def flat(images):
+    return images.reshape(len(images), -1) / 255
+
+
+@pytest.fixture
+def train():
+    return quick_digits().pool.draw(5, 100)
+
+
+@pytest.fixture
+def validation():
+    return quick_digits().validation.take(slice(100))
+
+
+def test_nearest_neighbour_agrees_with_scikit_learn(train, validation):
+    expected = KNeighborsClassifier(1).fit(flat(train.X), train.y).predict(flat(validation.X))
+    np.testing.assert_array_equal(PixelNeighbour().fit(*train).predict(validation.X), expected)
+
+
+@pytest.mark.parametrize("classes", [2, 10])
+def test_the_svm_agrees_with_libsvms_own_kernel(train, validation, classes):
+    X, y = train.take(train.y < classes)
+    unit = normalize(flat(X))
+    gamma = PixelSVM.gamma / ((unit[:, None] - unit) ** 2).sum(2).mean()
+    expected = SVC(C=100, gamma=gamma, break_ties=True).fit(unit, y).predict(normalize(flat(validation.X)))
+    np.testing.assert_array_equal(PixelSVM().fit(X, y).predict(validation.X), expected)
+
+
+@pytest.mark.parametrize("peer", PEERS[2:], ids=repr)
+def test_features_beat_pixels(peer, train, validation):
+    assert clone(peer).fit(*train).score(*validation) > PixelSVM().fit(*train).score(*validation) + 0.05
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("peer", PEERS, ids=repr)
+def test_learns_one_large_dark_on_light_example_a_class(peer):
+    images = 1 - F.interpolate(torch.tensor(quick_digits().pool.X[:22, None] / 255), (105, 90))[:, 0].numpy()
+    assert clone(peer).fit(images, range(22)).score(images, range(22)) == 1
+
+
+def test_the_cnn_learns(train, validation):
+    assert CNN(20, random_state=0).fit(*train.take(train.y < 2)).score(*validation.take(validation.y < 2)) >= 0.9
+
+
+def test_the_cnn_depends_on_its_seed_alone(train):
+    state = torch.get_rng_state()
+    first, again, other = (CNN(1, random_state=seed).fit(*train).predict_proba(train.X[:2]) for seed in (0, 0, 1))
+    assert torch.equal(torch.get_rng_state(), state)
+    assert np.array_equal(first, again) and not np.allclose(first, other)
