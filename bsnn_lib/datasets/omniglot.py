@@ -1,0 +1,58 @@
+"""Omniglot's 20-way one-shot task: the 20 official runs, and episodes from five other alphabets to tune on."""
+
+import io
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import ZipFile
+
+import numpy as np
+from PIL import Image
+
+from bsnn_lib.datasets.arrays import Labelled
+from bsnn_lib.datasets.download import fetch
+
+SOURCE = "https://raw.githubusercontent.com/brendenlake/omniglot/057f034baf2ecb8530bc5710e5a23584d2a519cc/python/"
+RUNS_SHA256 = "437c1eeab0af8484112e1b4cc0f3d541ec727f7c47b9b202da738af9dfd6c325"
+BACKGROUND_SHA256 = "f38eb80f801274ac2b4dff5b24289016bfaba4a7d5bb50deebf27104ad6cb8a4"
+WAYS = 20
+
+
+class Episode(NamedTuple):
+    """20 characters of one alphabet, drawn once for training and once, by another person, for testing."""
+
+    train: Labelled
+    test: Labelled
+
+
+def _drawings(archive: ZipFile, names: list[str]) -> Labelled:
+    """(n, 105, 105) uint8 images, black on white, labelled by their order."""
+    images = [np.asarray(Image.open(io.BytesIO(archive.read(name))).convert("L")) for name in names]
+    return Labelled(np.stack(images), np.arange(len(names)))
+
+
+def official_runs(data_dir: str | Path | None = None) -> list[Episode]:
+    """The 20 test runs of Lake et al. They are for reporting, never for choosing settings."""
+    content = fetch("omniglot", "all_runs.zip", RUNS_SHA256, [SOURCE + "one-shot-classification/"], data_dir)
+    archive = ZipFile(io.BytesIO(content))
+    keys = sorted(name for name in archive.namelist() if name.endswith("/class_labels.txt"))
+    # Each line of a key names a test image, then the training image of the same character.
+    pairs = [archive.read(key).decode().split() for key in keys]
+    return [Episode(_drawings(archive, names[1::2]), _drawings(archive, names[::2])) for names in pairs]
+
+
+def tuning_episodes(count: int, seed: int, data_dir: str | Path | None = None) -> list[Episode]:
+    """Episodes built like the official runs, from each of five other alphabets in turn."""
+    content = fetch("omniglot", "images_background_small1.zip", BACKGROUND_SHA256, [SOURCE], data_dir)
+    archive = ZipFile(io.BytesIO(content))
+    files = defaultdict(list)
+    for name in sorted(archive.namelist()):
+        if name.endswith(".png"):
+            files[Path(name).parts[1]].append(name)
+    alphabets = [np.reshape(names, (-1, 20)) for names in files.values()]  # (characters, drawers)
+    rng = np.random.default_rng(seed)
+    episodes = []
+    for number in range(count):
+        characters = rng.permutation(alphabets[number % len(alphabets)])[:WAYS]
+        episodes.append(Episode(*(_drawings(archive, list(names)) for names in rng.permutation(characters.T)[:2])))
+    return episodes
