@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.models.cnn import CNN
-from bsnn_lib.models.peers import HogSVM, PixelNeighbour, PixelSVM, ScatteringSVM
+from bsnn_lib.models.peers import HogSVM, PixelNeighbour, PixelSVM, ScatteringPlus, ScatteringSVM
 
 PEERS = [PixelNeighbour(), PixelSVM(), HogSVM(), ScatteringSVM()]
 
@@ -52,6 +52,12 @@ def test_features_beat_pixels(peer, train, validation):
 def test_learns_one_large_dark_on_light_example_a_class(peer):
     images = 1 - F.interpolate(torch.tensor(quick_digits().pool.X[:22, None] / 255), (105, 90))[:, 0].numpy()
     assert clone(peer).fit(images, range(22)).score(images, range(22)) == 1
+
+
+def test_our_pipeline_improves_on_plain_scattering(train, validation, monkeypatch):
+    monkeypatch.setattr(ScatteringPlus, "most_copies", 4)
+    ours, plain = (peer.fit(*train).score(*validation) for peer in (ScatteringPlus(random_state=0), ScatteringSVM()))
+    assert ours > plain
 
 
 def test_the_cnn_learns(train, validation):

@@ -14,6 +14,9 @@ from sklearn.svm import SVC
 from torch import Tensor
 
 from bsnn_lib.blocks.memory import remembered
+from bsnn_lib.blocks.readout import Readout
+from bsnn_lib.blocks.replay import deform
+from bsnn_lib.blocks.retina import retina, view
 from bsnn_lib.blocks.sizing import at_training_size
 from bsnn_lib.models.base import ImageClassifier
 
@@ -38,11 +41,6 @@ def scattering(images: Tensor) -> Tensor:
     spare = -images.shape[-1] % 2**SCALES
     images = F.pad(images, [spare // 2, spare - spare // 2] * 2)
     return _wavelets(images.shape[-1], images.device)(images.contiguous()).flatten(2)
-
-
-def channel_scales(features: Tensor) -> Tensor:
-    """Each channel's root mean square in (n, channels, d). Second-order scattering is faint, and needs the lift."""
-    return features.square().mean((0, 2)).sqrt().clamp(min=1e-12)[:, None]
 
 
 class PixelNeighbour(ImageClassifier):
@@ -77,7 +75,8 @@ class PixelSVM(ImageClassifier):
         return torch.exp(-self.gamma * (2 - 2 * self._unit(seen) @ self.examples_.T) / self.spread_).cpu().numpy()
 
     def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
-        self.scales_ = channel_scales(seen)
+        # Every channel gets the same power, for second-order scattering is faint.
+        self.scales_ = seen.square().mean((0, 2)).sqrt().clamp(min=1e-12)[:, None]
         self.examples_ = self._unit(seen)
         self.spread_ = 2 * self.examples_.var(0, correction=0).sum().clamp(min=1e-6)
         with warnings.catch_warnings():
@@ -99,3 +98,25 @@ class ScatteringSVM(PixelSVM):
 
     def _see(self, images: Tensor) -> Tensor:
         return scattering(at_training_size(images, self.image_shape_))
+
+
+class ScatteringPlus(ImageClassifier):
+    """BSNNPlus's retina, replay and read-out, with scattering in place of its learnt features."""
+
+    most_copies: ClassVar = 50
+    most_images: ClassVar = 3000
+
+    def _see(self, images: Tensor) -> Tensor:
+        return view(retina(images), deskew=1.0, aspect=0.5)
+
+    def _features(self, seen: Tensor) -> Tensor:
+        return F.normalize(scattering(seen).relu().sqrt().flatten(1))
+
+    def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
+        copies = max(1, min(self.most_copies, self.most_images // len(seen)))
+        images = torch.cat([seen, *(deform(seen, generator) for _ in range(copies - 1))])
+        features = torch.cat([self._features(batch) for batch in images.split(self.batch_size)])
+        self.readout_ = Readout.fit(features, labels.repeat(copies), len(self.learnt_), generator)
+
+    def _proba(self, seen: Tensor) -> Tensor:
+        return (12 * self.readout_.scores(self._features(seen))).softmax(1)
