@@ -38,7 +38,7 @@ def self_organise(planes: Planes, u: Tensor, r: float, q: float) -> None:
     The strongest plane wins each column, and a plane learns at the strongest of the columns that it won.
     """
     window = len(planes.c)
-    for one, patterns in zip(u.split(1), fields(u, window), strict=True):
+    for one, patterns in zip(u[:, None], fields(u, window), strict=True):
         s = s_cells(one, planes, r, window // 2)[0].flatten(1)
         best, winner = s.max(0, keepdim=True)
         response, cell = torch.zeros_like(s).scatter_(0, winner, best).max(1)
