@@ -1,0 +1,128 @@
+"""The convolutional restricted Boltzmann machine (section III-B, equations 1–3), and how it learns."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+LARGEST_POWER = 120.0  # Four times 2 to this power still fits in float32.
+
+
+class DivergenceError(ArithmeticError):
+    """Contrastive divergence made the reconstructions explode."""
+
+
+def pools(hidden: Tensor) -> Tensor:
+    """A view of (n, k, h, w) hidden units as (2, 2, n, h/2, w/2, k): the four members of each pool come first."""
+    return hidden.unflatten(2, (-1, 2)).unflatten(4, (-1, 2)).permute(3, 5, 0, 2, 4, 1)
+
+
+@dataclass
+class CRBM:
+    """Gaussian visible units (n, c, v, v), and binary hidden units (n, k, v - w + 1, v - w + 1) in pools of 2×2."""
+
+    weight: Tensor  # W: (k, c, w, w)
+    hidden_bias: Tensor  # b: (k,)
+    visible_bias: Tensor  # a: a scalar
+
+    def _odds(self, visible: Tensor) -> tuple[Tensor, Tensor]:
+        """exp(W̃ * v + b) for each hidden unit, and its sum over each pool."""
+        # Channels-last weights give channels-last maps, so that the members of a pool are long contiguous runs.
+        weight = torch.empty_like(self.weight, memory_format=torch.channels_last).copy_(self.weight)
+        # exp2 takes a quarter of the time of exp.
+        power = F.conv2d(visible, weight.div_(math.log(2)), self.hidden_bias / math.log(2))
+        odds = power.clamp_(max=LARGEST_POWER).exp2_()
+        return odds, F.avg_pool2d(odds, 2, divisor_override=1)
+
+    def hidden(self, visible: Tensor) -> Tensor:
+        """P(h = 1 | v): a softmax over a pool's four units and "all off", as equation 2 allows one unit at most."""
+        odds, total = self._odds(visible)
+        pools(odds).div_(total.add_(1).permute(0, 2, 3, 1))
+        return odds
+
+    def pooled(self, visible: Tensor) -> Tensor:
+        """P(p = 1 | v): that some unit of the pool is on."""
+        total = self._odds(visible)[1]
+        return total.div_(total + 1)
+
+    def free_energy(self, visible: Tensor) -> Tensor:
+        """-log Σ_h exp(-E(v, h)) for each image, with E from equation 1."""
+        odds = F.conv2d(visible, self.weight, self.hidden_bias).exp()
+        pooled = F.avg_pool2d(odds, 2, divisor_override=1).log1p()
+        return (visible**2 / 2 - self.visible_bias * visible).sum((1, 2, 3)) - pooled.sum((1, 2, 3))
+
+    def reconstruct(self, hidden: Tensor, s: Tensor | None = None) -> Tensor:
+        """Equation 3, Σ_k s_k (W^k * H^k), plus the visible bias. Without `s`, (k,) or (n, k), every s_k is 1."""
+        if s is not None:
+            hidden = hidden * s[..., None, None]
+        # conv_transpose2d is six times slower onto one channel, so convolve with each of the filters' columns as a
+        # channel of its own, and add the results side by side.
+        width = self.weight.shape[-1]
+        columns = self.weight.flip(2).permute(3, 1, 0, 2).flatten(0, 1)[..., None]
+        parts = F.conv2d(hidden, columns, padding=(width - 1, 0)).unflatten(1, (width, -1)).unbind(1)
+        visible = F.pad(parts[0] + self.visible_bias, (0, width - 1))
+        for shift, part in enumerate(parts[1:], start=1):
+            visible[..., shift : shift + part.shape[-1]] += part
+        return visible
+
+    def reconstruction_error(self, visible: Tensor) -> float:
+        """‖v - v'‖² / ‖v‖², with v' reconstructed from the hidden probabilities."""
+        return float((self.reconstruct(self.hidden(visible)) - visible).square().sum() / visible.square().sum())
+
+    def correlation(self, visible: Tensor, hidden: Tensor) -> Tensor:
+        """Σ h v over images and positions, shaped like W. For h = P(h | v) it is -∂(free energy)/∂W."""
+        return torch.nn.grad.conv2d_weight(visible, self.weight.shape, hidden)
+
+
+def sample_hidden(probabilities: Tensor, generator: torch.Generator) -> Tensor:
+    """Hidden states with at most one unit on in each pool, from one random number per pool."""
+    states = torch.empty_like(probabilities)
+    members, chosen = pools(probabilities), pools(states)
+    # The number falls in the first member's share of 0..1, or the second's, and so on, or beyond them all.
+    left = torch.rand(members.shape[2:], generator=generator).to(probabilities.device)
+    passed = torch.zeros_like(left)
+    for row, column in (0, 0), (0, 1), (1, 0), (1, 1):
+        reached = left.sub_(members[row, column]).clamp(max=0).sign_().neg_()
+        torch.sub(reached, passed, out=chosen[row, column])
+        passed = reached
+    return states
+
+
+@dataclass
+class ContrastiveDivergence:
+    """CD-1 with momentum. Plain CD diverges here, so steps are clipped and the biases hold the units sparse."""
+
+    steps: int = 100
+    batch: int = 16
+    rate: float = 0.03
+    momentum: float = 0.5
+    activity: float = 0.02  # the mean probability of a hidden unit that the biases aim for
+    largest_step: float = 1.0  # the norm of one filter's gradient
+
+    def train(self, crbm: CRBM, data: Tensor, generator: torch.Generator) -> list[float]:
+        """Change `crbm` in place. Return each step's relative squared error, reconstructing from sampled states."""
+        data = data.contiguous(memory_format=torch.channels_last)
+        power = float(data.square().mean())
+        velocity = torch.zeros_like(crbm.weight)
+        errors = []
+        for step in range(self.steps):
+            visible = data[torch.randint(len(data), (self.batch,), generator=generator)]
+            hidden = crbm.hidden(visible)
+            recalled = crbm.reconstruct(sample_hidden(hidden, generator))
+            residual = visible - recalled
+            errors.append(float(residual.square().mean()) / power)
+            if not errors[-1] < 100 * max(errors[0], 1):
+                raise DivergenceError(
+                    f"contrastive divergence diverged at step {step}: the reconstruction error went from "
+                    f"{errors[0]:.3g} to {errors[-1]:.3g}. The learning rate ({self.rate}) is too high for this input"
+                )
+            gradient = crbm.correlation(visible, hidden) - crbm.correlation(recalled, crbm.hidden(recalled))
+            gradient /= hidden[:, 0].numel() * self.activity
+            velocity.mul_(self.momentum).add_(gradient.renorm(2, 0, self.largest_step), alpha=self.rate)
+            crbm.weight += velocity
+            crbm.visible_bias += self.rate * residual.mean()
+            active = hidden.permute(0, 2, 3, 1).flatten(0, 2).mean(0)
+            crbm.hidden_bias += 0.2 * (self.activity / active).log().clamp(-1, 1)
+        return errors

@@ -1,0 +1,82 @@
+"""Block 5: a softmax classifier for each pathway, and their Bayesian fusion (section III-E, equations 7–9)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+
+EPSILON = 1.0  # Each of n pathways starts with the weight ε/n.
+PRIOR_STRENGTH = 10.0  # How firmly the weights are drawn to that start, in nats per squared difference.
+
+
+@dataclass
+class Softmax:
+    """A linear classifier of standardised features, trained with every class given the same total weight."""
+
+    mean: Tensor  # (d,)
+    scale: Tensor  # (d,)
+    weight: Tensor  # (d, classes), on the standardised features
+    bias: Tensor  # (classes,)
+
+    @classmethod
+    def fit(cls, features: Tensor, labels: Tensor, classes: int, C: float = 100.0, floor: float = 1.0) -> "Softmax":
+        """From (n, d) features and labels that cover range(classes). C is the inverse of the L2 penalty.
+
+        `floor` times the mean variance is added to each feature's, so that near-silent features stay small.
+        """
+        mean = features.mean(0)
+        rows = features - mean
+        variance = rows.square().mean(0)
+        scale = ((variance + floor * variance.mean()) * len(variance)).sqrt().clamp(min=1e-12)
+        rows /= scale
+        weight, bias = (_in_span if rows.shape[1] > len(rows) else _logistic)(rows, labels, C)
+        if classes == 2:  # scikit-learn then gives only the second class's log odds
+            weight, bias = torch.cat([-weight, weight], dim=1) / 2, torch.cat([-bias, bias]) / 2
+        return cls(mean, scale, weight, bias)
+
+    def log_proba(self, features: Tensor) -> Tensor:
+        return ((features - self.mean) @ (self.weight / self.scale[:, None]) + self.bias).log_softmax(1)
+
+
+def _logistic(rows: Tensor, labels: Tensor, C: float) -> tuple[Tensor, Tensor]:
+    targets = labels.cpu().numpy()
+    balance = len(targets) / (targets.max() + 1) / np.bincount(targets)
+    # On products this small, NumPy's threads only compete with torch's.
+    with threadpool_limits(1):
+        fitted = LogisticRegression(C=C, max_iter=1000).fit(rows.cpu().numpy(), targets, balance[targets])
+    return torch.tensor(fitted.coef_.T).to(rows).contiguous(), torch.tensor(fitted.intercept_).to(rows)
+
+
+def _in_span(rows: Tensor, labels: Tensor, C: float) -> tuple[Tensor, Tensor]:
+    """The same solution, found faster when d > n: it lies in the span of the rows, which has n dimensions."""
+    gram = (rows @ rows.T).double()
+    gram.diagonal().add_(1e-4)
+    coordinates = torch.linalg.cholesky(gram)
+    weight, bias = _logistic(coordinates.float(), labels, C)
+    return rows.T @ torch.linalg.solve_triangular(coordinates.T, weight.double(), upper=True).float(), bias
+
+
+def fuse(log_likelihoods: Tensor, weights: Tensor, log_prior: Tensor) -> Tensor:
+    """Equations 7 and 8: log P(O | M) = log P(O) + Σ_k w_k log P(M_k | O) - a constant.
+
+    (n, pathways, classes) to (n, classes). A classifier trained on balanced classes gives P(M_k | O) up to a factor
+    that is the same for all O, and which cancels. With every w_k = 1 this is Bayes' rule for independent pathways.
+    """
+    return (log_prior + torch.einsum("k,nkc->nc", weights, log_likelihoods)).log_softmax(1)
+
+
+def pathway_weights(held_out: Tensor, labels: Tensor, log_prior: Tensor) -> Tensor:
+    """The most probable non-negative weights, given the pathways' (n, pathways, classes) held-out answers."""
+    pathways = held_out.shape[1]
+    start = np.full(pathways, EPSILON / pathways)
+    answers, truth, prior = held_out.double().cpu(), labels.cpu(), log_prior.double().cpu()
+
+    def cost(weights: np.ndarray) -> float:
+        surprise = -fuse(answers, torch.from_numpy(weights), prior).gather(1, truth[:, None]).sum()
+        return float(surprise) + PRIOR_STRENGTH * float(((weights - start) ** 2).sum())
+
+    return torch.tensor(minimize(cost, start, bounds=[(0, None)] * pathways).x).to(held_out)

@@ -1,0 +1,50 @@
+"""Measure the references of `checks.check` again: `python -m bsnn_lib.study.references [NOTEBOOK...]`.
+
+A reference is the standard quick run's value. Another processor rounds differently, and sampling amplifies that at
+worst into what another model seed would give. So the tolerance comes from runs with the models' seeds shifted.
+"""
+
+import json
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from bsnn_lib.atomic import write
+from bsnn_lib.study.checks import REFERENCES
+from bsnn_lib.study.runner import run_study
+
+SHIFTS = (0, 1000, 2000, 3000)
+
+
+def tolerances(values: pd.DataFrame) -> pd.Series:
+    """Four standard deviations of the difference between two runs, for each row of (cells, runs) values."""
+    variance = values.var(axis=1)
+    # So few runs estimate one cell's variance poorly, so it is averaged with that of its whole table.
+    spread = np.sqrt(2 * (variance + variance.mean()) / 2)
+    # A number that no seed moves can still differ by rounding.
+    return np.maximum(4 * spread, 0.01 + 0.01 * values.iloc[:, 0].abs())
+
+
+def measure(notebooks: list[str]) -> None:
+    references = json.loads(REFERENCES.read_bytes())
+    with TemporaryDirectory() as scratch:
+        for shift in SHIFTS:
+            environment = {"BSNN_SEED_SHIFT": str(shift), "BSNN_RECORD": f"{scratch}/{shift}"}
+            run_study(notebooks, {"profile": "quick", "data_dir": "", "out": "results/references"}, environment)
+        for path in Path(scratch, "0").iterdir():
+            values = pd.DataFrame(
+                {shift: json.loads(Path(scratch, str(shift), path.name).read_bytes()) for shift in SHIFTS}
+            )
+            table = pd.concat([values[0], tolerances(values)], axis=1).round(3)
+            references[path.stem] = {cell: row.tolist() for cell, row in table.iterrows()}
+    lines = (
+        json.dumps(dict(sorted(references.items())), ensure_ascii=False).replace("], ", "],\n  ").replace("}, ", "},\n")
+    )
+    write(REFERENCES, f"{lines}\n".encode())
+
+
+if __name__ == "__main__":
+    measure(sys.argv[1:])

@@ -1,0 +1,30 @@
+"""Means with their intervals over seeds, and verdicts from paired differences."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+
+HOLDS, FAILS, INCONCLUSIVE = "holds", "does not hold", "inconclusive"
+
+
+def interval(values: ArrayLike, comparisons: int = 1) -> tuple[float, float, float]:
+    """The mean and Student's 95% interval, widened by Bonferroni's rule. One value gives no interval."""
+    sample = np.asarray(values, dtype=float)
+    half = stats.t.isf(0.025 / comparisons, len(sample) - 1) * stats.sem(sample) if len(sample) > 1 else np.nan
+    return sample.mean(), sample.mean() - half, sample.mean() + half
+
+
+def summarise(runs: pd.DataFrame, by: Sequence[str] = ("model", "per_class"), value: str = "error") -> pd.DataFrame:
+    """For each group of runs: mean, ci_low, ci_high and the number of seeds."""
+    rows = [(*key, *interval(group[value]), len(group)) for key, group in runs.groupby(list(by), sort=False)]
+    return pd.DataFrame(rows, columns=[*by, "mean", "ci_low", "ci_high", "seeds"])
+
+
+def verdict(differences: ArrayLike, comparisons: int) -> dict[str, str | float]:
+    """Judge the claim that these paired differences, one a seed, are negative."""
+    mean, low, high = interval(differences, comparisons)
+    outcome = HOLDS if high < 0 else FAILS if low > 0 else INCONCLUSIVE
+    return {"verdict": outcome, "difference": mean, "ci_low": low, "ci_high": high}
