@@ -9,16 +9,10 @@ from scipy import ndimage
 from torch import Tensor
 
 from bsnn_lib.blocks.canvas import blur
+from bsnn_lib.blocks.warp import dilate
 
 WORKING_SIDE = 512
 STRONG = 0.45  # The share of the strongest ink above which a pixel is surely no noise.
-
-
-def dilate(images: Tensor) -> Tensor:
-    """The maximum over each pixel's 3×3 neighbourhood; on a CPU, far faster than `max_pool2d`."""
-    wide = F.pad(images, (1, 1, 1, 1))
-    rows = wide[:, :-2].maximum(wide[:, 1:-1]).maximum(wide[:, 2:])
-    return rows[:, :, :-2].maximum(rows[:, :, 1:-1]).maximum(rows[:, :, 2:])
 
 
 def _rim(images: Tensor) -> Tensor:
@@ -56,7 +50,7 @@ def contrast(images: Tensor) -> Tensor:
     # A small image is mostly symbol, which a supple surface would follow.
     surfaces = _surfaces(height, width, 2 if step == 1 else 4).to(images)
     values, basis = images[uneven, ::step, ::step], surfaces[:, ::step, ::step]
-    plane = _surfaces(*values.shape[1:], 1).to(images)
+    plane = _surfaces(values.shape[1], values.shape[2], 1).to(images)
     residuals = values
     for _ in range(3):
         fit = _weighted_fit(_rim(values), _inliers(_rim(residuals), _rim(residuals)), _rim(plane))

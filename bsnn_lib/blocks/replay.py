@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bsnn_lib.blocks.canvas import gaussian
-from bsnn_lib.blocks.retina import resample, thicken
+from bsnn_lib.blocks.warp import resample, thicken
 
 # Standard deviations.
 ROTATION, SCALE, SHEAR = math.radians(8), 0.08, 0.1

@@ -1,23 +1,19 @@
 """The retina: it fixates a symbol, so that place, size and pen no longer matter, and offers views of it."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from bsnn_lib.blocks.figure import dilate, figure
+from bsnn_lib.blocks.figure import figure
+from bsnn_lib.blocks.warp import offsets, resample
 
 SIDE = 32
 SPREAD = 6.5  # The ink's standard deviation along its longer axis, in pixels of the retina.
 
 
-def _offsets(side: int, like: Tensor) -> Tensor:
-    return torch.arange(side, dtype=like.dtype, device=like.device) - (side - 1) / 2
-
-
 def moments(ink: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """The ink's mean x and y, from the image's centre, then its variances in x and y and their covariance: (n,)."""
     powers = torch.arange(3, device=ink.device)
-    rows, columns = (_offsets(side, ink)[:, None] ** powers for side in ink.shape[1:])
+    rows, columns = (offsets(side, ink)[:, None] ** powers for side in ink.shape[1:])
     raw = rows.T @ (ink @ columns)
     raw = raw / raw[:, :1, :1].clamp_min(1e-12)
     x, y = raw[:, 0, 1], raw[:, 1, 0]
@@ -27,7 +23,7 @@ def moments(ink: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
 
 def fixate(ink: Tensor) -> Tensor:
     """Centre and scale (n, h, w) ink to (n, SIDE, SIDE), keeping its proportions."""
-    down, across = _offsets(ink.shape[1], ink), _offsets(ink.shape[2], ink)
+    down, across = offsets(ink.shape[1], ink), offsets(ink.shape[2], ink)
     x, y, xx, yy, _ = moments(ink)
     for _pass in range(2):  # Stray marks far from the symbol would otherwise set the scale.
         reach = 3.5 * xx.maximum(yy).sqrt()[:, None]
@@ -37,32 +33,17 @@ def fixate(ink: Tensor) -> Tensor:
 
     def fields(centre: Tensor, pixels: Tensor) -> Tensor:
         # Triangular receptive fields widen with the step, so that no thin stroke falls between two of them.
-        distance = centre[:, None, None] + step * _offsets(SIDE, ink)[:, None] - pixels
+        distance = centre[:, None, None] + step * offsets(SIDE, ink)[:, None] - pixels
         return (1 - distance.abs() / step.clamp_min(1)).relu_()
 
     seen = fields(y, down) @ ink @ fields(x, across).mT
     return seen / seen.amax((1, 2), keepdim=True).clamp_min(1e-12)
 
 
-def thicken(seen: Tensor, pixels: Tensor) -> Tensor:
-    """Grow each image's strokes by (n,) pixels a side, from -1 to 1."""
-    pixels = pixels[:, None, None]
-    sign = torch.where(pixels < 0, -1.0, 1.0)
-    return seen.lerp(sign * dilate(sign * seen), pixels.abs())
-
-
 def stroke_width(seen: Tensor) -> Tensor:
     """Twice the area over the outline's length, (n,)."""
     outline = torch.hypot(seen.diff(dim=1)[:, :, 1:], seen.diff(dim=2)[:, 1:]).sum((1, 2))
     return 2 * seen.sum((1, 2)) / outline.clamp_min(1e-12)
-
-
-def resample(seen: Tensor, matrix: Tensor, shift: Tensor) -> Tensor:
-    """The images at `matrix @ (x, y) + shift`, in pixels from the centre: matrix (n, 2, 2), shift (n, 2, h, w)."""
-    at = _offsets(seen.shape[-1], seen)
-    grid = matrix @ torch.stack(torch.meshgrid(at, at, indexing="xy")).flatten(1) + shift.flatten(2)
-    grid = grid.view(-1, 2, len(at), len(at)).permute(0, 2, 3, 1) * (2 / len(at))
-    return F.grid_sample(seen[:, None], grid, align_corners=False)[:, 0]
 
 
 def view(seen: Tensor, deskew: float, aspect: float) -> Tensor:
