@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 LARGEST_POWER = 120.0  # Four times 2 to this power still fits in float32.
 
@@ -62,10 +63,10 @@ class CRBM:
         width = self.weight.shape[-1]
         columns = self.weight.flip(2).permute(3, 1, 0, 2).flatten(0, 1)[..., None]
         parts = F.conv2d(hidden, columns, padding=(width - 1, 0)).unflatten(1, (width, -1)).unbind(1)
-        visible = F.pad(parts[0] + self.visible_bias, (0, width - 1))
+        visible = F.pad(parts[0], (0, width - 1))
         for shift, part in enumerate(parts[1:], start=1):
             visible[..., shift : shift + part.shape[-1]] += part
-        return visible
+        return visible.add_(self.visible_bias)
 
     def reconstruction_error(self, visible: Tensor) -> float:
         """‖v - v'‖² / ‖v‖², with v' reconstructed from the hidden probabilities."""
@@ -73,7 +74,7 @@ class CRBM:
 
     def correlation(self, visible: Tensor, hidden: Tensor) -> Tensor:
         """Σ h v over images and positions, shaped like W. For h = P(h | v) it is -∂(free energy)/∂W."""
-        return torch.nn.grad.conv2d_weight(visible, self.weight.shape, hidden)
+        return conv2d_weight(visible, self.weight.shape, hidden)
 
 
 def sample_hidden(probabilities: Tensor, generator: torch.Generator) -> Tensor:

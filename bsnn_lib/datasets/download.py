@@ -6,8 +6,6 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-import pooch
-
 
 class DataError(ValueError):
     """A data file is missing, damaged or not the expected one."""
@@ -29,6 +27,8 @@ def fetch(dataset: str, name: str, sha256: str, mirrors: Sequence[str], data_dir
     path = Path(data_dir or "data") / dataset / name
     if data_dir or path.exists():
         return verified(path, sha256, str(path))
+
+    import pooch  # Importing it makes notebooks warn about progress bars, so only a download does.
 
     def download(url: str, partial: str, _: object) -> None:
         pooch.HTTPDownloader(timeout=30)(url, partial, None)

@@ -53,7 +53,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
         new.n_features_in_ = images[0].size
         new.learnt_ = learnt
         new._fit(*new._examples(images, names))
-        vars(self).update(vars(new))
+        self.__dict__.update(new.__dict__)
         return self
 
     @property
@@ -81,16 +81,19 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
         for start in range(0, len(images), step):
             yield self._see(torch.from_numpy(unit_range(images[start : start + step])).to(self.device))
 
-    def _map(self, function: Callable[[Tensor], Tensor], X: ArrayLike) -> np.ndarray:
-        """Apply a function of seen images to X, batch by batch."""
-        check_is_fitted(self)
-        images = checked_images(X)
+    def _check_size(self, X: ArrayLike, images: np.ndarray) -> None:
         # Only a flattened image can hide its shape, so only it must have the training size.
-        if np.ndim(X) == 2 and images[0].size != self.n_features_in_:
+        if np.asarray(X).ndim == 2 and images[0].size != self.n_features_in_:
             raise ValueError(
                 f"X has {images[0].size} features, but {type(self).__name__} is expecting {self.n_features_in_} "
                 "features as input; pass images of another size as (n, height, width)"
             )
+
+    def _map(self, function: Callable[[Tensor], Tensor], X: ArrayLike) -> np.ndarray:
+        """Apply a function of seen images to X, batch by batch."""
+        check_is_fitted(self)
+        images = checked_images(X)
+        self._check_size(X, images)
         with torch.no_grad():
             return np.concatenate([function(seen).cpu().numpy() for seen in self._batches(images)])
 
@@ -137,11 +140,12 @@ class ConceptLearner(ImageClassifier):
         if not hasattr(self, "learnt_"):
             return self.fit(X, y)
         images, names = _checked_examples(X, y)
+        self._check_size(X, images)
         new = copy.deepcopy(self)
         # unique_labels refuses a mix of text and numbers, which NumPy would silently turn into text.
         new.learnt_ = np.concatenate([self.learnt_, np.setdiff1d(unique_labels(self.learnt_, names), self.learnt_)])
         new._partial_fit(*new._examples(images, names))
-        vars(self).update(vars(new))
+        self.__dict__.update(new.__dict__)
         return self
 
 

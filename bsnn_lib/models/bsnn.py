@@ -143,7 +143,7 @@ class BSNN(ConceptLearner):
         """
         rivals = torch.from_numpy(np.isin(self.learnt_, candidates)).to(self.device)
         if rivals.sum() < 2:
-            raise ValueError(f"re-selection needs two or more of the classes {self.classes_}, not {candidates}")
+            raise ValueError(f"re-selection needs two or more of the classes {self.classes_}, not {candidates!r}")
         selection = self._selection(rivals)
         selection["s"] = selection["position64"][self.semantics_.cluster].float()
         return {name: kept.cpu().numpy() for name, kept in selection.items()}

@@ -31,4 +31,5 @@ def check(study: Study, name: str, values: pd.DataFrame) -> pd.DataFrame:
                 faults.append(f"{cell} is {value:.3f}, not {reference} ± {tolerance}")
         if faults:
             raise AssertionError(f"{name}: " + "; ".join(faults))
-    return values.map(lambda value: "" if np.isnan(value) else f"≈{value:.2f}")
+    # A fixed width keeps a table's layout the same whatever its numbers.
+    return values.map(lambda value: "" if np.isnan(value) else f"≈{value:.2f}".rjust(7))

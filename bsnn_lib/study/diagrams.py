@@ -29,8 +29,12 @@ def in_rows(maps: Any, rows: int) -> np.ndarray:
 
 
 def relationship_matrix(axes: Axes, matrix: np.ndarray, title: str, kept: np.ndarray | None = None) -> None:
-    """(8, 8, 3, 3) RNeuron responses, as in figure 13."""
-    mosaic(axes, matrix, title, kept)
+    """(8, 8, 3, 3) RNeuron responses, as in figure 13. Directions and distances each fill the colour scale."""
+    shown, is_distance = matrix.copy(), np.arange(9).reshape(3, 3) == 4
+    for neurons in is_distance, ~is_distance:
+        values = matrix[..., neurons] - max(matrix[..., neurons].min(), 0)
+        shown[..., neurons] = values / np.abs(values).max()
+    mosaic(axes, shown, title, kept)
     ticks, names = np.arange(len(matrix)) * 3 + 1, [f"S{j + 1}" for j in range(len(matrix))]
     axes.set(xticks=ticks, xticklabels=names, yticks=ticks, yticklabels=names, xlabel="to", ylabel="from")
     axes.grid(False)
@@ -118,7 +122,8 @@ def crbm_layers(model: BSNN, image: np.ndarray, k: int) -> Figure:
     figure, axes = plt.subplots(1, 4, figsize=(10, 3), width_ratios=[3, 1.5, 3, 3])
     for panel, (name, (values, (top, left, size))) in zip(axes, stages.items(), strict=True):
         picture(panel, values.cpu())
-        panel.set(title=name, xlabel=f"{len(values)} × {len(values)}")
+        panel.set_title(name, size=9, parse_math=True)
+        panel.set_xlabel(f"{len(values)} × {len(values)}")
         panel.add_patch(plt.Rectangle((left - 0.5, top - 0.5), size, size, fill=False, color=ORANGE, linewidth=2))
         if panel is not axes[-1]:
             panel.text(1.03, 0.5, "→", transform=panel.transAxes, size=16, va="center")

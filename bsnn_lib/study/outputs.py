@@ -55,7 +55,8 @@ def grid(table: pd.DataFrame, values: pd.Series, rows: str, columns: str) -> pd.
 
 def beside_full(study: Study, name: str, full: pd.DataFrame, this_run: pd.DataFrame) -> pd.DataFrame:
     """The full run's table first, then this run's numbers, marked and checked under `name`."""
-    parts = {"full profile": full, f"this run ({study.profile})": check(study, name, this_run)}
+    shown = full.map(lambda value: f"{value:.2f}" if isinstance(value, float) else value, na_action="ignore")
+    parts = {"full profile": shown, f"this run ({study.profile})": check(study, name, this_run)}
     return pd.concat(parts, axis=1).astype(object).fillna("")
 
 

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import papermill
+import torch
 from ipykernel.kernelspec import write_kernel_spec
 
 from bsnn_lib.atomic import replacing
@@ -54,6 +55,13 @@ def checked_parameters(given: Mapping[str, str], notebooks: Sequence[Path]) -> d
     return {name: value for name, value in values.items() if value != defaults[name]}
 
 
+def check_device(device: str) -> None:
+    try:
+        torch.zeros(1, device=device)
+    except (RuntimeError, AssertionError) as error:  # A build without CUDA asserts.
+        raise ValueError(f"cannot use device {device!r}: {str(error).splitlines()[0]}") from None
+
+
 def run_study(names: Sequence[str], given: Mapping[str, str], environment: Mapping[str, str]) -> Path:
     """Run the notebooks in turn, and return the report. `given` holds profile, data_dir, out and any others."""
     notebooks = find_notebooks(names)
@@ -61,6 +69,7 @@ def run_study(names: Sequence[str], given: Mapping[str, str], environment: Mappi
     parameters = checked_parameters({name: given[name] for name in given.keys() - set(PLACES)}, notebooks)
     if places["profile"] == "full":
         full_digits(Path(places["data_dir"]).expanduser() if places["data_dir"] else None)
+    check_device(environment.get("BSNN_DEVICE", "cpu"))
     os.environ.update(environment)
     folder = results_folder(Path(places["out"]).expanduser(), places["profile"], standard=not parameters)
     if folder.name != places["profile"]:

@@ -1,0 +1,17 @@
+name: CI
+on: [push, pull_request]
+permissions:
+  contents: read
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: bash .ci/run
+        env:
+          # PyTorch's own index has the CPU build, which is several gigabytes smaller.
+          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu

@@ -1,0 +1,18 @@
+"""Makes `pytest --nbval notebooks/NAME.ipynb` a strict check, with no further options."""
+
+from pathlib import Path
+
+import nbformat
+import pytest
+
+
+def pytest_configure(config):
+    config.option.nbval_sanitize_with = str(Path(__file__).with_name("sanitise.cfg"))
+    config.option.nbval_current_env = True
+
+
+def pytest_runtest_setup(item):
+    # nbval skips the comparison for a cell that was never run, so a stripped notebook would pass.
+    cells = [cell for cell in nbformat.read(item.path, as_version=4).cells if cell.cell_type == "code"]
+    if any(cell.execution_count is None for cell in cells):
+        pytest.fail(f"{item.path.name} has cells without stored outputs: run `make notebooks`", pytrace=False)

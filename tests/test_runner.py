@@ -1,0 +1,101 @@
+"""`bsnn run`, and the check of the notebooks' outputs, as users meet them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_notebook, new_output
+from typer.testing import CliRunner
+
+from bsnn_lib.cli import app
+from bsnn_lib.study.parameters import results_folder
+from bsnn_lib.study.shipped import NOTEBOOKS
+
+
+@pytest.fixture
+def bsnn(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = dict(os.environ)
+    yield lambda *arguments: CliRunner().invoke(app, ["run", *arguments])
+    os.environ.clear()
+    os.environ.update(before)
+
+
+def write_notebook(path, *cells):
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    nbformat.write(new_notebook(cells=list(cells), metadata={"kernelspec": kernel}), path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["07", "-p", "sedes", "[1]"], "sedes"),
+        (["07", "-p", "seed", "1"], "'seed'"),
+        (["07", "-p", "sizes", "ten"], "sizes"),
+        (["07", "-p", "sizes", "[0]"], "sizes"),
+        (["07", "-p", "seeds", "[1, 1]"], "seeds"),
+        (["01", "-p", "per_class", "2.5"], "per_class"),
+        (["01", "-p", "seed", "true"], "seed"),
+        (["01", "-p", "seed"], "-p"),
+        (["--profile", "fast"], "profile"),
+        (["--device", "abacus"], "abacus"),
+        (["--profle", "full"], "--profle"),
+        (["99"], "99"),
+        (["--profile", "full", "--data-dir", "nowhere"], "train-images"),
+    ],
+)
+def test_a_bad_request_is_named_before_any_work(bsnn, tmp_path, arguments, named):
+    result = bsnn(*arguments)
+    assert result.exit_code == 1
+    assert named in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_parameters_arrive_typed_on_this_environments_kernel(bsnn, tmp_path, monkeypatch):
+    (users_kernel := tmp_path / "jupyter" / "kernels" / "python3").mkdir(parents=True)
+    (users_kernel / "kernel.json").write_text(
+        json.dumps({"argv": ["false"], "display_name": "x", "language": "python"})
+    )
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path / "jupyter"))
+    parameters = new_code_cell("sizes = []", metadata={"tags": ["parameters"]})
+    write_notebook("mine.ipynb", parameters, new_code_cell("import sys; print('total', sum(sizes), sys.prefix)"))
+    assert bsnn("mine.ipynb", "-p", "sizes", "[3, 4]").exit_code == 0
+    assert f"total 7 {sys.prefix}" in (tmp_path / "results/quick/report.html").read_text()
+    assert json.loads((tmp_path / "results/quick/manifest.json").read_text())["parameters"] == {"sizes": [3, 4]}
+
+
+def test_a_failed_cell_is_named(bsnn):
+    write_notebook("mine.ipynb", new_code_cell("1"), new_code_cell("1 / 0"))
+    result = bsnn("mine.ipynb")
+    assert result.exit_code == 1
+    assert "mine.ipynb failed in cell In [2] (1 / 0): ZeroDivisionError" in result.stderr
+
+
+def test_other_parameters_leave_a_standard_full_run_alone(tmp_path, monkeypatch):
+    assert results_folder(tmp_path, "full", standard=False).name == "full"
+    (tmp_path / "full").mkdir()
+    (tmp_path / "full" / "manifest.json").write_text('{"parameters": {}}')
+    assert results_folder(tmp_path, "full", standard=True).name == "full"
+    assert results_folder(tmp_path, "full", standard=False).name == "full-custom"
+    monkeypatch.setenv("BSNN_OVERWRITE", "1")
+    assert results_folder(tmp_path, "full", standard=False).name == "full"
+
+
+def test_nbval_masks_marked_numbers_only_and_refuses_stripped_outputs(tmp_path):
+    def printing(stored):
+        outputs = [new_output("stream", name="stdout", text=stored)]
+        return new_code_cell("print('error ≈12.34 on 1000 images')", execution_count=1, outputs=outputs)
+
+    for name in "conftest.py", "sanitise.cfg":
+        shutil.copy(NOTEBOOKS / name, tmp_path)
+    write_notebook(tmp_path / "sampled.ipynb", printing("error ≈9.87 on 1000 images\n"))
+    write_notebook(tmp_path / "altered.ipynb", printing("error ≈12.34 on 2000 images\n"))
+    write_notebook(tmp_path / "stripped.ipynb", new_code_cell("print(1)"))
+    command = [sys.executable, "-m", "pytest", "--nbval", "-rA", "."]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    for outcome in "PASSED sampled.ipynb", "FAILED altered.ipynb", "ERROR stripped.ipynb":
+        assert outcome in output
