@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
+from sklearn.utils import check_array
 
 SMALLEST_SIDE = 4
 LARGEST_IMAGE = 100_000_000  # pixels
@@ -40,18 +40,14 @@ class Splits(NamedTuple):
 
 def checked_images(X: ArrayLike) -> np.ndarray:
     """X as (n, h, w), uncopied, or a ValueError that names what is wrong with it."""
-    if issparse(X):
-        raise TypeError("sparse input is not supported: pass dense images, as from X.toarray()")
-    images = np.asarray(X)
-    if images.dtype.kind not in "buif":
-        raise ValueError(f"images must hold real numbers, not {images.dtype}")
+    images = check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
     given = images.shape
     if images.ndim == 2 and math.isqrt(given[1]) ** 2 == given[1]:
         images = images.reshape(given[0], math.isqrt(given[1]), math.isqrt(given[1]))
-    if images.ndim != 3 or len(images) == 0 or min(images.shape[1:]) < SMALLEST_SIDE:
+    if images.ndim != 3 or min(images.shape[1:]) < SMALLEST_SIDE:
         raise ValueError(
-            f"expected grey images as (n, height, width) or flattened squares as (n, side * side), with n at least 1 "
-            f"and sides at least {SMALLEST_SIDE}, but got shape {given}"
+            f"expected grey images as (n, height, width) or flattened squares as (n, side * side), "
+            f"with sides at least {SMALLEST_SIDE}, but got shape {given}"
         )
     if images[0].size > LARGEST_IMAGE:
         raise ValueError(f"images of shape {images.shape[1:]} are past the limit of {LARGEST_IMAGE:,} pixels")
