@@ -104,7 +104,8 @@ def test_one_process_joblib_and_dask_agree(tmp_path, monkeypatch):
     with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         monkeypatch.setenv("BSNN_SCHEDULER", cluster.scheduler_address)
         np.testing.assert_array_equal(run("dask"), expected)
-        assert cluster.scheduler.n_tasks > 0
+        with cluster.get_client() as client:
+            assert list(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == [2]
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+SMALLEST, LARGEST = 28, 48  # The sides that digit-sized filters suit.
+
 
 def gaussian(offsets: Tensor, sigma: float) -> Tensor:
     return torch.exp(-0.5 * (offsets / sigma) ** 2)
@@ -33,3 +35,9 @@ def on_canvas(images: Tensor, side: int) -> Tensor:
         images = F.interpolate(images[:, None], (height, width), mode="bilinear", antialias=True)[:, 0]
     top, left = (side - height) // 2, (side - width) // 2
     return F.pad(images, (left, side - width - left, top, side - height - top))
+
+
+def at_training_size(images: Tensor, training_shape: list[int]) -> Tensor:
+    """The images on a square as large as the training images, within limits, and fit to be halved twice."""
+    side = min(max(*training_shape, SMALLEST), LARGEST)
+    return on_canvas(images, side + -side % 4)

@@ -45,7 +45,7 @@ def make_faces(count: int, seed: int) -> Labelled:
     """`count` faces, taking the classes in turn."""
     rng = np.random.default_rng(seed)
     labels = np.arange(count) % len(CLASSES)
-    return Labelled(np.stack([draw_face(label, rng) for label in labels]), labels)
+    return Labelled(np.stack([draw_face(label, rng) for label in labels.tolist()]), labels)
 
 
 @cache

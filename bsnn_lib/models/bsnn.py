@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from bsnn_lib.blocks.canvas import on_canvas
+from bsnn_lib.blocks.canvas import at_training_size
 from bsnn_lib.blocks.crbm import ContrastiveDivergence
 from bsnn_lib.blocks.episodic import CDBN, visible_layer
 from bsnn_lib.blocks.fusion import Softmax, fuse, pathway_weights
@@ -19,7 +19,6 @@ from bsnn_lib.blocks.reselection import attend, candidates_of, selected_blocks, 
 from bsnn_lib.blocks.semantic import SEMANTIC_FEATURES, Semantics
 from bsnn_lib.models.base import ConceptLearner
 
-SIDES = (16, 48)  # Images are enlarged or shrunk into this range.
 EXEMPLARS = 200  # the most images of a class that are kept for partial_fit
 FOLDS = 3
 # Layer 2's output is the paper's episodic feature; layer 1 has a classifier only for the tables' comparison.
@@ -38,8 +37,7 @@ class BSNN(ConceptLearner):
     few: ClassVar = 10  # Up to this many images a class, each is joined by a recalled copy.
 
     def _see(self, images: Tensor) -> Tensor:
-        side = int(np.clip(max(self.image_shape_), *SIDES))
-        return on_canvas(images, side + -side % 4)
+        return at_training_size(images, self.image_shape_)
 
     def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
         self.cdbn_ = CDBN.fit(visible_layer(self._unlabelled(seen)), self.learning, generator)

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bsnn_lib.blocks.canvas import at_training_size
 from bsnn_lib.blocks.replay import deform
-from bsnn_lib.blocks.sizing import at_training_size
 from bsnn_lib.models.base import ImageClassifier
 
 WIDTHS = (32, 32, 64, 64, 128, 128)

@@ -13,9 +13,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from bsnn_lib.blocks.canvas import at_training_size
 from bsnn_lib.blocks.fusion import Softmax
 from bsnn_lib.blocks.memory import remembered
-from bsnn_lib.blocks.sizing import at_training_size
 from bsnn_lib.models.base import ImageClassifier
 
 ORIENTATIONS = 4

@@ -16,9 +16,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from bsnn_lib.blocks import cells, plasticity
-from bsnn_lib.blocks.canvas import on_canvas
+from bsnn_lib.blocks.canvas import at_training_size, on_canvas
 from bsnn_lib.blocks.cells import Planes
-from bsnn_lib.blocks.sizing import at_training_size
 from bsnn_lib.models.base import ImageClassifier
 
 LAYERS = ("retina", "S1", "C1", "S2", "C2", "S3", "C3", "S4", "C4")

@@ -13,11 +13,11 @@ from skimage.feature import hog
 from sklearn.svm import SVC
 from torch import Tensor
 
+from bsnn_lib.blocks.canvas import at_training_size
 from bsnn_lib.blocks.memory import remembered
 from bsnn_lib.blocks.readout import Readout
 from bsnn_lib.blocks.replay import deform
 from bsnn_lib.blocks.retina import retina, view
-from bsnn_lib.blocks.sizing import at_training_size
 from bsnn_lib.models.base import ImageClassifier
 
 SCALES = 3  # Kymatio's J

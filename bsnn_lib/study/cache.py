@@ -73,7 +73,7 @@ def _backend(jobs: int) -> Iterator[None]:
     if address := os.environ.get("BSNN_SCHEDULER"):
         from distributed import Client
 
-        with Client(address), joblib.parallel_config(backend="dask"):
+        with Client(address), joblib.parallel_config(backend="dask", n_jobs=-1):
             yield
     else:
         with joblib.parallel_config(n_jobs=min(jobs, int(os.environ.get("BSNN_JOBS", joblib.cpu_count())))):

@@ -47,13 +47,15 @@ def picture(axes: Axes, image: Any, title: str = "", limit: float | None = None)
     axes.set_title(title, size=8, parse_math=False)
 
 
-def gallery(rows: Mapping[str, Any], title: str, columns: Sequence[object] = (), size: float = 0.9) -> Figure:
-    """Labelled rows of images, each image on its own scale. `columns` are headings for the first row."""
+def gallery(
+    rows: Mapping[str, Any], title: str, columns: Sequence[object] = (), size: float = 0.9, limit: float | None = None
+) -> Figure:
+    """Labelled rows of images, each on its own scale unless given a `limit`. `columns` head the first row."""
     width = max(map(len, rows.values()))
     figure, axes = plt.subplots(len(rows), width, figsize=(size * width + 1.5, size * len(rows) + 0.6), squeeze=False)
     for (label, images), line in zip(rows.items(), axes, strict=True):
         for cell, image in zip(line, images, strict=False):
-            picture(cell, image)
+            picture(cell, image, limit=limit)
         for cell in line[len(images) :]:
             cell.set_axis_off()
         line[0].set_ylabel(label, rotation=0, ha="right", va="center", size=9, parse_math=False)
