@@ -101,7 +101,7 @@ def test_one_process_joblib_and_dask_agree(tmp_path, monkeypatch):
     expected = run("alone")
     monkeypatch.setenv("BSNN_JOBS", "2")
     np.testing.assert_array_equal(run("joblib"), expected)
-    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster:
         monkeypatch.setenv("BSNN_SCHEDULER", cluster.scheduler_address)
         np.testing.assert_array_equal(run("dask"), expected)
         with cluster.get_client() as client:

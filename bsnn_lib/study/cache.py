@@ -2,6 +2,7 @@
 
 import ast
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -19,6 +20,7 @@ from bsnn_lib.atomic import replacing
 
 Result = TypeVar("Result")
 LIBRARIES = ("kymatio", "mlxtend", "numpy", "pandas", "pillow", "scikit-image", "scikit-learn", "scipy", "torch")
+_ONE_AT_A_TIME = threading.Lock()  # Thread limits are global to a process, which a Dask worker may share among jobs.
 _PACKAGE = Path(__file__).parents[1]
 # Read on import, so that a file edited later is not mistaken for the code that is running.
 SOURCES = {
@@ -58,13 +60,14 @@ def _work(index: int, code: str, function: Callable[..., Result], arguments: tup
     if code_key(frozenset(_modules_behind((function, arguments)))) != code:
         raise RuntimeError("a worker has other code or library versions than this process: restart both")
     # Sums depend on the number of threads, and sampling amplifies that. On one thread, every backend agrees.
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            return index, function(*arguments)
-    finally:
-        torch.set_num_threads(threads)
+    with _ONE_AT_A_TIME:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            with threadpool_limits(1):
+                return index, function(*arguments)
+        finally:
+            torch.set_num_threads(threads)
 
 
 @contextmanager
