@@ -1,65 +1,84 @@
-"""The features of BSNNPlus: edges (episodic), parts made of edges (semantic), and PNeurons that say where they lie."""
+"""The features of BSNNPlus: edges and bars (episodic), parts made of them (semantic), and where they lie.
+
+Maps are (n, height, width, features): with the features last, every step runs over contiguous memory.
+"""
 
 import math
-from dataclasses import dataclass
+from functools import cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from bsnn_lib.blocks.canvas import gaussian
-from bsnn_lib.blocks.patches import spherical_kmeans, strong_patches
+from bsnn_lib.blocks.patches import spherical_kmeans
 from bsnn_lib.blocks.position import centres_of
 
-EDGES, PARTS = 12, 64
-RIVALRY = 0.6  # A feature responds by as much as it exceeds this share of the strongest at its place.
+DIRECTIONS = 8
+PARTS = 96
+RIVALRY = 0.5  # A feature responds by as much as it exceeds this share of the strongest at its place.
+TUNING_WIDTH = 0.42  # sigma, in spacings between neighbouring PNeurons
+COMPRESSION = 0.4
+FAINT = 1e-8  # Roots of exactly zero are slow.
 
 
-def pool(maps: Tensor, cells: int) -> Tensor:
-    """PNeurons with a sigma of half their spacing: (n, s, s, k) maps to (n, cells, cells, k)."""
-    count, side, _, k = maps.shape
-    tuning = F.normalize(
-        gaussian(centres_of(cells, maps.device)[:, None] - centres_of(side, maps.device), 0.5 / cells), p=1
-    )
-    return (tuning @ (tuning @ maps.reshape(count, side, -1)).view(-1, side, k)).view(count, cells, cells, k)
+def edges_and_bars() -> Tensor:
+    """(16, 1, 7, 7) filters of zero mean and unit length: edges in 8 directions, then bars in 8 orientations."""
+    x, y = torch.arange(-3.0, 4.0), torch.arange(-3.0, 4.0)[:, None]
+    angle = torch.arange(DIRECTIONS)[:, None, None] * math.pi / DIRECTIONS
+    edges = ((2 * angle).cos() * x + (2 * angle).sin() * y) * gaussian(x.hypot(y), 1.0)
+    across, along = (angle.cos() * x + angle.sin() * y) / 1.2, (angle.cos() * y - angle.sin() * x) / 1.6
+    bars = (1 - across**2) * gaussian(across.hypot(along), 1.0)
+    filters = torch.cat([edges, bars]).flatten(1)
+    return F.normalize(filters - filters.mean(1, keepdim=True)).view(-1, 1, 7, 7)
 
 
-def respond(maps: Tensor, filters: Tensor) -> Tensor:
-    """Filters (k, c, w, w) compete at each place of (n, s, s, c) maps, giving (n, s, s, k)."""
+def respond(maps: Tensor, filters: Tensor, stride: int = 1) -> Tensor:
+    """Filters (k, c, w, w) compete at each place of (n, s, s, c) maps, giving (n, s / stride, s / stride, k)."""
     weight = torch.empty_like(filters, memory_format=torch.channels_last).copy_(filters)
-    drive = F.conv2d(maps.permute(0, 3, 1, 2), weight, padding=filters.shape[-1] // 2).permute(0, 2, 3, 1)
+    drive = F.conv2d(maps.permute(0, 3, 1, 2), weight, None, stride, filters.shape[-1] // 2).permute(0, 2, 3, 1)
     return drive.sub_(drive.amax(3, keepdim=True), alpha=RIVALRY).relu_()
 
 
-def edge_filters() -> Tensor:
-    """Derivatives of a Gaussian in EDGES directions, (EDGES, 1, 5, 5)."""
-    at, angle = torch.arange(-2.0, 3.0), torch.arange(EDGES)[:, None, None] * math.tau / EDGES
-    filters = gaussian(at[:, None].hypot(at), 0.8) * (angle.cos() * at + angle.sin() * at[:, None])
-    return F.normalize(filters, dim=(1, 2))[:, None]
+@cache
+def _tuning(cells: int, side: int, device: torch.device) -> Tensor:
+    distance = centres_of(cells, device)[:, None] - centres_of(side, device)
+    return F.normalize(F.threshold(gaussian(distance, TUNING_WIDTH / cells), 1e-6, 0), p=1)
 
 
-def episodic_maps(images: Tensor, edges: Tensor) -> Tensor:
-    """(n, s, s) images to (n, s/2, s/2, EDGES)."""
-    return pool(respond(images[..., None], edges), images.shape[-1] // 2).sqrt_()
+def pool(maps: Tensor, cells: int) -> Tensor:
+    """PNeuron responses: (n, s, s, k) maps to (n, cells, cells, k)."""
+    count, side, _, k = maps.shape
+    tuning = _tuning(cells, side, maps.device)
+    rows = tuning.expand(count, -1, -1).bmm(maps.flatten(2))
+    return tuning.expand(count * cells, -1, -1).bmm(rows.view(-1, side, k)).view(count, cells, cells, k)
+
+
+def episodic_maps(images: Tensor, filters: Tensor) -> Tensor:
+    """(n, s, s) images to (n, s/2, s/2, k)."""
+    return pool(respond(images[..., None], filters), images.shape[-1] // 2).add_(FAINT).sqrt_()
 
 
 def position_code(maps: Tensor, cells: int) -> Tensor:
-    """The square roots of the PNeurons' responses, as rows of unit length."""
-    return F.normalize(pool(maps, cells).sqrt_().flatten(1))
+    """The PNeurons' responses, compressed so that presence counts for more than strength, as rows of unit length."""
+    return F.normalize(pool(maps, cells).add_(FAINT).log_().mul_(COMPRESSION).exp_().flatten(1))
 
 
-@dataclass
-class Hierarchy:
-    edges: Tensor  # (EDGES, 1, 5, 5)
-    parts: Tensor  # (PARTS, EDGES, 3, 3)
+def patches_of(maps: Tensor) -> Tensor:
+    """Each place's 3×3 neighbourhood: (n, s, s, k) maps to (n, s², 3 × 3 × k)."""
+    windows = F.pad(maps, (0, 0, 1, 1, 1, 1)).unfold(1, 3, 1).unfold(2, 3, 1)
+    return windows.permute(0, 1, 2, 4, 5, 3).flatten(3).flatten(1, 2)
 
-    @classmethod
-    def fit(cls, images: Tensor, edges: Tensor, generator: torch.Generator) -> "Hierarchy":
-        """The parts are clusters of the images' episodic patches."""
-        patches = strong_patches(episodic_maps(images, edges).permute(0, 3, 1, 2), 3, 5000, generator)
-        return cls(edges, spherical_kmeans(patches, PARTS, generator).view(PARTS, -1, 3, 3))
 
-    def maps(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The episodic and the semantic maps, each (n, s/2, s/2, k)."""
-        episodic = episodic_maps(images, self.edges)
-        return episodic, respond(episodic, self.parts)
+def learn_parts(episodic: Tensor, generator: torch.Generator, floor: float = 0.2) -> Tensor:
+    """Semantic filters (PARTS, k, 3, 3): the clusters of the episodic maps' strong patches.
+
+    The patches are whitened first, or all parts would be near copies of a straight stroke. `floor` times the mean
+    variance is added to each direction's, so that the faintest directions stay faint.
+    """
+    patches = patches_of(episodic).flatten(0, 1)
+    patches = patches[torch.multinomial(patches.square().sum(1).cpu(), 5000, replacement=True, generator=generator)]
+    variance, axes = torch.linalg.eigh(patches.T @ patches)
+    whiten = axes * (variance / variance.mean() + floor).rsqrt() @ axes.T
+    parts = spherical_kmeans(patches @ whiten, PARTS, generator) @ whiten
+    return parts.view(PARTS, 3, 3, -1).permute(0, 3, 1, 2).contiguous()

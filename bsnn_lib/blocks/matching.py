@@ -4,23 +4,39 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from bsnn_lib.blocks.hierarchy import patches_of
 from bsnn_lib.blocks.position import centres_of
 
-STIFFNESS = 1.75
+PIECES = 112
+STIFFNESS = 2.2  # A shift across the whole image weighs as much as this difference in shape.
 
 
-def pieces(episodic: Tensor) -> tuple[Tensor, Tensor]:
-    """Each place's descriptor (n, s², d), and its share of the ink (n, s²)."""
-    patches = F.unfold(episodic.permute(0, 3, 1, 2), 3, padding=1).mT
-    strength = patches.norm(dim=2, keepdim=True)
-    at = centres_of(episodic.shape[1], episodic.device)
-    places = STIFFNESS * torch.cartesian_prod(at, at).expand(len(patches), -1, -1)
-    shapes = patches / (strength + 0.3 * strength.mean(1, keepdim=True) + 1e-6)
-    return torch.cat([shapes, places], dim=2), F.normalize(strength[..., 0], p=1)
+def pieces_of(episodic: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The strongest patches of (n, s, s, k) maps: shapes with places (n, PIECES, d), shares of the ink, and indices."""
+    patches = patches_of(episodic)
+    strength, index = torch.linalg.vector_norm(patches, dim=2).topk(PIECES)
+    patches = patches[torch.arange(len(patches), device=index.device)[:, None], index]
+    shapes = patches.div_((strength + 0.15 * strength.mean(1, keepdim=True))[..., None])
+    at = STIFFNESS * centres_of(episodic.shape[1], episodic.device)
+    return torch.cat([shapes, torch.cartesian_prod(at, at)[index]], dim=2), F.normalize(strength, p=1), index
 
 
-def mismatch(image: Tensor, examples: Tensor) -> Tensor:
-    """From episodic maps (s, s, k) and (candidates, m, s, s, k): what each candidate leaves unexplained, (candidates, s, s)."""
-    own, share = pieces(image[None])
-    theirs = pieces(examples.flatten(0, 1))[0].reshape(len(examples), -1, own.shape[2])
-    return (torch.cdist(theirs, own).amin(1) ** 4 * share).view(-1, *image.shape[:2])
+def mismatch(images: Tensor, examples: Tensor, chosen: Tensor) -> Tensor:
+    """What each candidate leaves unexplained at each place, (n, candidates, s, s).
+
+    `images` and `examples` are episodic maps; `chosen` (n, candidates, m) says which examples speak for a candidate.
+    A piece costs its share of the ink, times the fourth power of its distance to the nearest piece of any of them.
+    """
+    (own, share, index), theirs = pieces_of(images), pieces_of(examples)[0]
+    lengths = theirs.square().sum(2, keepdim=True)
+    # One image at a time keeps the table of distances in the CPU's cache.
+    nearest = [
+        torch.addmm(lengths[some].view(-1, 1), theirs.index_select(0, some).flatten(0, 1), pieces.T, alpha=-2)
+        .view(chosen.shape[1], -1, PIECES)
+        .amin(1)
+        for pieces, some in zip(own, chosen.flatten(1), strict=True)
+    ]
+    cost = (torch.stack(nearest) + own.square().sum(2)[:, None]).square() * share[:, None]
+    side = images.shape[1]
+    maps = cost.new_zeros(*cost.shape[:2], side * side).scatter_(2, index[:, None].expand_as(cost), cost)
+    return maps.unflatten(2, (side, side))

@@ -1,20 +1,38 @@
 """BSNNPlus: the paper's blocks behind a retina, with replay, a kernel read-out and re-selection by matching."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from bsnn_lib.blocks.hierarchy import Hierarchy, edge_filters, position_code
+from bsnn_lib.blocks.hierarchy import edges_and_bars, episodic_maps, learn_parts, position_code, respond
 from bsnn_lib.blocks.matching import mismatch
 from bsnn_lib.blocks.readout import Readout
 from bsnn_lib.blocks.replay import deform
 from bsnn_lib.blocks.retina import retina, view
 from bsnn_lib.datasets.arrays import checked_images
 from bsnn_lib.models.base import ConceptLearner
+
+CANDIDATES = 3
+WITNESSES = 8  # the nearest exemplars that speak for a candidate in re-selection
+SHARPNESS = 13.0  # from scores to log probabilities
+MATCH = 0.13
+
+
+class Look(NamedTuple):
+    """One pathway: how it views the image, when it is consulted, and how much it then counts."""
+
+    deskew: float
+    aspect: float
+    doubt: float  # It is consulted where the best class so far leads by less than this.
+    share: float  # its share of the scores, against all the looks before it
 
 
 @dataclass
@@ -32,54 +50,158 @@ class Explanation:
     reselected: bool  # whether the call was close enough for the mismatch to count
 
 
+def _in_chunks(function: Callable[[Tensor], Tensor], images: Tensor, size: int = 100) -> Tensor:
+    """Small chunks stay in the CPU's caches."""
+    return torch.cat([function(chunk) for chunk in images.split(size)])
+
+
+def _close_calls(scores: Tensor, doubt: float) -> Tensor:
+    best, second = scores.topk(2).values.T
+    return (best - second < doubt).nonzero()[:, 0]
+
+
 class BSNNPlus(ConceptLearner):
-    pathways = ("deskewed",)
+    """A few-example shape learner for images of any size and either polarity. See docs/bsnnplus.md.
+
+    The class attributes and the short methods are the parts that the ablation replaces.
+    """
+
+    batch_size = 1000  # A large batch gathers enough close calls to be worth a pass of the later pathways.
+    looks: ClassVar[dict[str, Look]] = {
+        "episodic": Look(deskew=0.0, aspect=0.5, doubt=torch.inf, share=1.0),
+        "semantic": Look(deskew=1.0, aspect=0.6, doubt=0.45, share=0.85),
+        "upright": Look(deskew=0.0, aspect=0.5, doubt=0.25, share=0.35),
+    }
+    pathways = tuple(looks)
+    close: ClassVar[float] = 0.15  # the lead below which re-selection has its say
+    readout: ClassVar[type[Readout]] = Readout
+    most_exemplars: ClassVar[int] = 300  # of each class
 
     def _see(self, images: Tensor) -> Tensor:
-        return view(retina(images), 1.0, 0.5)
+        return _in_chunks(retina, images, 250)
 
-    def _features(self, seen: Tensor) -> Tensor:
-        episodic, semantic = self.hierarchy_.maps(seen)
-        return torch.cat([position_code(episodic, 8), position_code(semantic, 5)], dim=1)
+    def _view(self, name: str, seen: Tensor) -> Tensor:
+        return view(seen, self.looks[name].deskew, self.looks[name].aspect)
+
+    def _copies(self, examples: int) -> int:
+        """How often each example is replayed."""
+        return int(np.clip(200 / examples**0.5, 3, 100)) - 1
+
+    def _replay(self, name: str, viewed: Tensor, generator: torch.Generator) -> Tensor:
+        # A real image always arrives centred, scaled and deskewed, so a deformed one is fixated again.
+        return view(deform(viewed, generator), self.looks[name].deskew, aspect=0.0)
+
+    def _learn_features(self, images: Tensor, generator: torch.Generator) -> None:
+        self.filters_ = edges_and_bars().to(images)
+        self.parts_ = learn_parts(episodic_maps(images, self.filters_), generator)
+
+    def _semantic_maps(self, viewed: Tensor) -> Tensor:
+        return respond(episodic_maps(viewed, self.filters_), self.parts_)
+
+    def _features(self, name: str, viewed: Tensor) -> Tensor:
+        if name == "episodic":
+            return position_code(respond(viewed[..., None], self.filters_, stride=2), cells=7)
+        return position_code(self._semantic_maps(viewed), cells=4)
 
     def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
-        self.exemplars_, self.labels_ = seen, labels
-        copies = max(1, min(50, 2000 // len(seen)))
-        images = torch.cat([seen, *(deform(seen, generator) for _ in range(copies - 1))])
-        sample = images[torch.randperm(len(images), generator=generator)[:100]]
-        self.hierarchy_ = Hierarchy.fit(sample, edge_filters().to(seen), generator)
-        features = torch.cat([self._features(batch) for batch in images.split(50)])
-        self.readout_ = Readout.fit(features, labels.repeat(copies), len(self.learnt_), generator)
+        some = seen[torch.randint(len(seen), (30,), generator=generator)]
+        replayed = [self._replay(name, self._view(name, some), generator) for name in self.pathways]
+        self._learn_features(torch.cat(replayed), generator)
+        self.readouts_ = {name: self._learn_pathway(name, seen, labels, generator) for name in self.pathways}
+        self._remember(seen, labels)
+
+    def _learn_pathway(self, name: str, seen: Tensor, labels: Tensor, generator: torch.Generator) -> Readout:
+        viewed = _in_chunks(partial(self._view, name), seen)
+        copies = self._copies(len(seen))
+        replayed = _in_chunks(lambda chunk: self._replay(name, chunk, generator), viewed.repeat(copies, 1, 1))
+        features = _in_chunks(partial(self._features, name), torch.cat([viewed, replayed]), 50)
+        return self.readout.fit(features, labels.repeat(1 + copies), len(self.learnt_), generator)
+
+    def _remember(self, seen: Tensor, labels: Tensor) -> None:
+        """Keep the examples of each class that the read-outs lean on most, for re-selection and `partial_fit`."""
+        reliance = seen.new_zeros(len(seen))
+        for readout in self.readouts_.values():
+            reliance.index_add_(0, readout.rows % len(seen), readout.weights.norm(dim=1))
+        order = reliance.argsort(descending=True)
+        kept = torch.cat([order[labels[order] == label][: self.most_exemplars] for label in range(len(self.learnt_))])
+        self.exemplars_, self.labels_ = (255 * seen[kept]).round().byte(), labels[kept]
+        self.codes_ = _in_chunks(self._encode, seen[kept])
 
     def _partial_fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
-        self._fit(torch.cat([self.exemplars_, seen]), torch.cat([self.labels_, labels]), generator)
+        self._fit(torch.cat([self.exemplars_ / 255, seen]), torch.cat([self.labels_, labels]), generator)
 
-    def _pathway_proba(self, seen: Tensor) -> Tensor:
-        return self._proba(seen)[:, None]
+    def _encode(self, seen: Tensor) -> Tensor:
+        name = self.pathways[0]
+        return self.readouts_[name].encode(self._features(name, self._view(name, seen)))
+
+    def _scores(self, name: str, seen: Tensor) -> Tensor:
+        features = _in_chunks(partial(self._features, name), _in_chunks(partial(self._view, name), seen, 250), 50)
+        return _in_chunks(self.readouts_[name].scores, features, 250)
+
+    def _integrated(self, seen: Tensor) -> Tensor:
+        """Block 5: each pathway in turn looks at the images that are still in doubt."""
+        scores = seen.new_zeros(len(seen), len(self.learnt_))
+        for name, look in self.looks.items():
+            unsure = _close_calls(scores, look.doubt)
+            if len(unsure):
+                scores[unsure] = scores[unsure].lerp(self._scores(name, seen[unsure]), look.share)
+        return scores
+
+    def _witnesses(self, seen: Tensor, candidates: Tensor) -> Tensor:
+        """Each candidate's exemplars nearest to the image, (n, candidates, m), the nearest first."""
+        likeness = (self._encode(seen) @ self.codes_.T)[:, None]
+        # Every class has as many witnesses, or a larger class would account for more by its numbers alone.
+        count = min(WITNESSES, int(self.labels_.bincount().min()))
+        return likeness.where(self.labels_ == candidates[..., None], -torch.inf).topk(count).indices
+
+    def _mismatch(self, seen: Tensor, witnesses: Tensor) -> Tensor:
+        def maps(images: Tensor) -> Tensor:
+            return episodic_maps(self._view("semantic", images), self.filters_)
+
+        called, chosen = witnesses.unique(return_inverse=True)
+        return mismatch(maps(seen), _in_chunks(maps, self.exemplars_[called] / 255), chosen)
+
+    def _reselected(self, seen: Tensor, scores: Tensor) -> Tensor:
+        """Block 6: among the candidates, the scores shift towards those that leave least of the image unexplained."""
+        leading, candidates = scores.topk(min(CANDIDATES, scores.shape[1]))
+        witnesses = self._witnesses(seen, candidates)
+        cost = (self._mismatch(seen, witnesses).sum((2, 3)) + 1e-4).log()
+        revised = leading - MATCH * witnesses.shape[2] ** 0.5 * cost
+        # The candidates keep their joint probability.
+        shared = (SHARPNESS * revised).log_softmax(1) + (SHARPNESS * leading).logsumexp(1, keepdim=True)
+        return scores.scatter(1, candidates, shared / SHARPNESS)
 
     def _proba(self, seen: Tensor) -> Tensor:
-        return (12 * self.readout_.scores(self._features(seen))).softmax(1)
+        scores = self._integrated(seen)
+        ambiguous = _close_calls(scores, self.close)
+        if self.reselect and len(ambiguous):
+            for some in ambiguous.split(100):
+                scores[some] = self._reselected(seen[some], scores[some])
+        return (SHARPNESS * scores).softmax(1)
+
+    def _pathway_proba(self, seen: Tensor) -> Tensor:
+        return (SHARPNESS * torch.stack([self._scores(name, seen) for name in self.pathways], dim=1)).softmax(2)
 
     def explain(self, image: ArrayLike) -> Explanation:
         """The evidence behind the answer for one (height, width) image."""
+        check_is_fitted(self)
         seen = next(self._batches(checked_images(np.asarray(image)[None])))
-        proba, candidates = self._proba(seen)[0].topk(min(3, len(self.learnt_)))
-        episodic, semantic = self.hierarchy_.maps(seen)
-        maps = semantic[0].permute(2, 0, 1)
-        maps = maps[maps.sum((1, 2)).topk(6).indices]
-        windows = F.unfold(seen[:, None], 10, padding=4, stride=2)[0].T
-        parts = (F.normalize(maps.flatten(1) ** 4, p=1) @ windows).view(-1, 10, 10)
-        likeness = self._features(self.exemplars_) @ self._features(seen)[0]
-        nearest = self.exemplars_[(likeness * (self.labels_ == candidates[:, None])).argmax(1)]
-        left = mismatch(episodic[0], self.hierarchy_.maps(nearest)[0][:, None])
+        scores = self._integrated(seen)
+        proba, candidates = self._proba(seen).topk(min(CANDIDATES, len(self.learnt_)))
+        witnesses = self._witnesses(seen, candidates)
+        viewed = self._view("semantic", seen)
+        maps = self._semantic_maps(viewed)[0].permute(2, 0, 1)
+        maps = maps[maps.square().sum((1, 2)).topk(6).indices]
+        # A part is pictured by the patches of this image that excite it most.
+        windows = F.unfold(viewed[:, None], 10, padding=4, stride=2)[0].T
         return Explanation(
-            seen[0].cpu().numpy(),
-            parts.cpu().numpy(),
-            maps.cpu().numpy(),
-            self.learnt_[candidates.tolist()],
-            proba.cpu().numpy(),
-            proba.cpu().numpy(),
-            nearest.cpu().numpy(),
-            left.cpu().numpy(),
-            False,
+            seen=viewed[0].cpu().numpy(),
+            parts=(F.normalize(maps.flatten(1) ** 4, p=1) @ windows).view(-1, 10, 10).cpu().numpy(),
+            part_maps=maps.cpu().numpy(),
+            candidates=self.learnt_[candidates[0].tolist()],
+            first_look=(SHARPNESS * scores).softmax(1).gather(1, candidates)[0].cpu().numpy(),
+            probabilities=proba[0].cpu().numpy(),
+            nearest=self._view("semantic", self.exemplars_[witnesses[0, :, 0]] / 255).cpu().numpy(),
+            mismatch=self._mismatch(seen, witnesses)[0].cpu().numpy(),
+            reselected=self.reselect and len(_close_calls(scores, self.close)) > 0,
         )
