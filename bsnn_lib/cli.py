@@ -1,7 +1,11 @@
 """The `bsnn` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,17 +21,94 @@ app = typer.Typer(
 
 @app.callback()
 def main() -> None:
-    pass
+    # Labels come in any script, whereas redirected output may default to a code page.
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    # Pillow's remarks on odd metadata and on size are about files that are read, or refused, all the same.
+    warnings.filterwarnings("ignore", module="PIL")
 
 
 @contextmanager
 def one_line_errors(*kinds: type[Exception]) -> Iterator[None]:
     """Turn the errors that bad input causes into a message and exit status 1."""
+    expected = (ValueError, OSError, *kinds)
     try:
         yield
-    except (ValueError, OSError, *kinds) as error:
+    except expected as error:
         typer.echo(f"bsnn: {error}", err=True)
         raise typer.Exit(1) from None
+
+
+class Model(StrEnum):
+    BSNNPlus = "BSNNPlus"
+    BSNN = "BSNN"
+    HMAX = "HMAX"
+    Neocognitron = "Neocognitron"
+
+
+@app.command()
+def fit(
+    folder: Annotated[Path, typer.Argument(help="Holds one subfolder of images for each class.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="The model file to write.")] = None,
+    model: Annotated[Model | None, typer.Option(case_sensitive=False, help="By default, BSNNPlus.")] = None,
+    add_to: Annotated[Path | None, typer.Option(help="Teach this model more. Without -o, it is updated.")] = None,
+    folds: Annotated[int, typer.Option(min=1, help="Folds of the cross-validation; 1 skips it.")] = 3,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Fixes a new model's random choices.")] = 0,
+    device: Annotated[str, typer.Option(help="cpu, cuda, cuda:1, ...")] = "cpu",
+) -> None:
+    """Learn the symbols in a folder, save the model, and report how well it does."""
+    with one_line_errors():
+        target = output or add_to
+        if target is None:
+            raise ValueError("name the model file to write with -o")
+        if model and add_to:
+            raise ValueError("--model chooses a new model, so it cannot go with --add-to")
+        from bsnn_lib.teaching.lesson import new_model, saved_learner, teach
+
+        start = saved_learner(add_to, device) if add_to else new_model(model or Model.BSNNPlus, seed, device)
+        for line in teach(start, folder, target, folds):
+            typer.echo(line)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(help="A model file from `bsnn fit`.")],
+    paths: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
+    device: Annotated[str, typer.Option(help="cpu, cuda, cuda:1, ...")] = "cpu",
+) -> None:
+    """Classify images, and print CSV: path, label, probability, runner_up."""
+    from bsnn_lib.models.saving import load
+    from bsnn_lib.teaching.answers import write_answers
+
+    failed = False
+    with one_line_errors():
+        for error in write_answers(load(model, device), paths, sys.stdout):
+            typer.echo(f"bsnn: {error}", err=True)
+            failed = True
+    raise typer.Exit(int(failed))
+
+
+@app.command()
+def explain(
+    model: Annotated[Path, typer.Argument(help="A BSNNPlus or BSNN model file.")],
+    image: Annotated[Path, typer.Argument(help="One image file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The PNG file to write.")],
+) -> None:
+    """Draw why a model answers as it does for one image."""
+    from bsnn_lib import load, read_images
+    from bsnn_lib.atomic import replacing
+    from bsnn_lib.teaching.explanation import explanation_figure
+
+    warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with one_line_errors():
+        if image.is_dir():
+            raise ValueError(f"{image}: is a folder, but explain takes one image")
+        classifier, X = load(model), read_images(image).X
+        if output.suffix.lower() != ".png" or (output.exists() and any(map(output.samefile, [model, image]))):
+            raise ValueError(f"{output}: -o must name a .png file other than the image and the model")
+        figure = explanation_figure(classifier, X[0])
+        with replacing(output) as partial:
+            figure.savefig(partial, dpi=100)
+        typer.echo(f"The answer is {classifier.predict(X)[0]}. Wrote {output}")
 
 
 # Typer has no option that repeats with two values, so `-p NAME VALUE` arrives among the arguments.

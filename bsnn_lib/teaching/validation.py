@@ -1,0 +1,58 @@
+"""How well a user's few examples teach: cross-validated accuracy, and the classes that are most confused."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+from scipy.stats import binomtest
+from tqdm import tqdm
+
+from bsnn_lib.datasets.arrays import Labelled
+from bsnn_lib.models.base import ImageClassifier
+
+
+def assign_folds(examples: Labelled, folds: int) -> np.ndarray:
+    """Each image's fold. Copies of an image share one, and -1 marks a class's only image, which is never held out."""
+    fold = np.full(len(examples.y), -1)
+    rng, dealt = np.random.default_rng(0), 0
+    for label in np.unique(examples.y):
+        members = examples.y == label
+        distinct, which = np.unique(examples.X[members], axis=0, return_inverse=True)
+        if len(distinct) > 1:
+            fold[members] = (dealt + rng.permutation(len(distinct))[which.ravel()]) % folds
+            dealt += len(distinct)
+    return fold
+
+
+def held_out_answers(
+    learn: Callable[[np.ndarray, np.ndarray], ImageClassifier], examples: Labelled, folds: int
+) -> list[tuple[str, str]]:
+    """(label, answer) for each image that can be held out. `learn(X, y)` returns a new model.
+
+    A model makes its deformed copies from what `learn` gives it, so none of them crosses folds.
+    """
+    fold = assign_folds(examples, folds)
+    pairs: list[tuple[str, str]] = []
+    for left_out in tqdm(np.unique(fold[fold >= 0]), "cross-validating", disable=None, leave=False):
+        X, y = examples.take(fold == left_out)
+        pairs += zip(y.tolist(), learn(*examples.take(fold != left_out)).predict(X).tolist(), strict=True)
+    return pairs
+
+
+def report(pairs: list[tuple[str, str]], images: int) -> str:
+    """A few lines on the answers of `held_out_answers`, out of this many images."""
+    if not pairs:
+        return "Too few examples to cross-validate: that takes two different images of a class."
+    mistakes = Counter(pair for pair in pairs if pair[0] != pair[1])
+    right = len(pairs) - mistakes.total()
+    low, high = binomtest(right, len(pairs)).proportion_ci(method="wilson")
+    lines = [
+        f"Cross-validated accuracy: {right / len(pairs):.1%} "
+        f"({right} of {len(pairs)}; 95% interval about {low:.0%} to {high:.0%})"
+    ]
+    if len(pairs) < images:
+        lines.append(f"Not tested, for want of a second image of their class: {images - len(pairs)}")
+    if mistakes:
+        lines.append("Most confused:")
+        lines += [f"  {label} read as {answer}: {count}" for (label, answer), count in mistakes.most_common(5)]
+    return "\n".join(lines)
