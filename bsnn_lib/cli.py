@@ -30,7 +30,7 @@ def main() -> None:
 @contextmanager
 def one_line_errors(*kinds: type[Exception]) -> Iterator[None]:
     """Turn the errors that bad input causes into a message and exit status 1."""
-    expected = (ValueError, OSError, *kinds)
+    expected: tuple[type[Exception], ...] = (ValueError, OSError, *kinds)
     try:
         yield
     except expected as error:

@@ -9,13 +9,13 @@ import random
 import numpy as np
 import pytest
 import torch
+from brief import shorten_training
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from bsnn_lib import BSNN, HMAX, BSNNPlus, Neocognitron
-from bsnn_lib.blocks.crbm import ContrastiveDivergence
 from bsnn_lib.datasets.arrays import checked_images
 from bsnn_lib.datasets.mnist import quick_digits
 
@@ -43,7 +43,7 @@ def drawn(X):
 
 @pytest.fixture(autouse=True)
 def brief_training(monkeypatch):
-    monkeypatch.setattr(BSNN, "learning", ContrastiveDivergence(steps=1))
+    shorten_training(monkeypatch)
 
 
 @parametrize_with_checks([model(random_state=100) for model in MODELS], expected_failed_checks=lambda _: CANNOT_APPLY)

@@ -34,7 +34,7 @@ def read_images(paths: Paths) -> Labelled:
     subfolder gets the name of the folder that it lies in. A file that cannot be used raises a ValueError.
     """
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    examples = [example for path in given for example in _labelled_files(Path(path))]
+    examples = [example for path in given for example in labelled_files(Path(path))]
     if not examples:
         raise ValueError("no paths were given")
     files, labels = zip(*examples, strict=True)
@@ -88,7 +88,8 @@ def _walk(path: Path, above: set[Path]) -> Iterator[Path]:
             yield from _walk(entry, above | {path.resolve()})
 
 
-def _labelled_files(path: Path) -> list[tuple[Path, str]]:
+def labelled_files(path: Path) -> list[tuple[Path, str]]:
+    """The files that `read_images(path)` reads, in its order, each with its label."""
     entries = _entries(path) if path.is_dir() else []
     classes = [entry for entry in entries if entry.is_dir()]
     if not classes:

@@ -78,13 +78,13 @@ def _extent(edges: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
 
 def _on_paper(edges: np.ndarray, brightness: np.ndarray, floor: float) -> np.ndarray:
     """A photo's edges, less those of the desk and of shadows."""
-    marks = _marks(edges, floor)
-    on_sheet = edges * _sheet(marks, brightness)
+    on_sheet = edges * _sheet(brightness)
     # With nothing on it, a light quadrilateral is the symbol.
-    if on_sheet.max() > max(2 * floor, 0.1 * edges.max()):
+    if on_sheet.max() > max(floor, 0.1 * edges.max()):
         return on_sheet
+    marks = _marks(edges, floor)
     for _ in range(4):  # Each removal lowers the threshold, and may show a fainter one.
-        sides = [np.setdiff1d(side, 0) for side in (marks[0], marks[-1], marks[:, 0], marks[:, -1])]
+        sides = [np.setdiff1d(side, 0) for side in _sides(marks)]
         crossing = np.flatnonzero(np.bincount(np.concatenate(sides)) > 1)
         # Marks that reach all four sides are a symbol, tightly cropped.
         if not len(crossing) or all(map(len, sides)):
@@ -94,17 +94,25 @@ def _on_paper(edges: np.ndarray, brightness: np.ndarray, floor: float) -> np.nda
     return edges
 
 
-def _sheet(marks: np.ndarray, brightness: np.ndarray) -> np.ndarray | bool:
-    """The inside of a sheet that lies on a darker desk: a large, light quadrilateral. False if there is none."""
-    areas = ndimage.label(marks == 0)[0]
-    sizes = np.bincount(areas.ravel(), minlength=2)
-    sizes[np.concatenate([[0], areas[0], areas[-1], areas[:, 0], areas[:, -1]])] = 0
-    if sizes.max() < 0.1 * marks.size:
-        return False
-    bare = areas == sizes.argmax()
-    sheet = ndimage.binary_fill_holes(bare)
-    y, x = sheet.nonzero()
-    a, b, c, d = (x[i] + 1j * y[i] for i in map(np.argmax, (x + y, x - y, -x - y, y - x)))
-    quadrilateral = abs(((a - c).conjugate() * (b - d)).imag) / 2  # from its diagonals
-    lighter = np.median(brightness[bare]) > np.median(brightness[~sheet]) + 0.1
-    return sheet if lighter and abs(quadrilateral / len(x) - 1) < 0.08 else False
+def _sides(image: np.ndarray) -> list[np.ndarray]:
+    return [image[0], image[-1], image[:, 0], image[:, -1]]
+
+
+def _sheet(brightness: np.ndarray) -> np.ndarray | bool:
+    """The inside of a whole sheet on a darker desk: a large, light quadrilateral. False if there is none."""
+    smooth = ndimage.uniform_filter(brightness, 3)
+    desk = np.median(np.concatenate(_sides(smooth)))
+    for step in (0.05, 0.1, 0.2, 0.35):  # Shaded paper is barely lighter than a desk, and a desk may be unevenly lit.
+        areas = ndimage.label(smooth > desk + step)[0]
+        sizes = np.bincount(areas.ravel())
+        sizes[0] = sizes[np.concatenate(_sides(areas))] = 0
+        if sizes.max() < 0.1 * areas.size:
+            continue
+        sheet = ndimage.binary_fill_holes(areas == sizes.argmax())
+        y, x = sheet.nonzero()
+        a, b, c, d = (x[i] + 1j * y[i] for i in map(np.argmax, (x + y, x - y, -x - y, y - x)))
+        quadrilateral = abs(((a - c).conjugate() * (b - d)).imag) / 2  # its area, from its diagonals
+        # A box drawn in chalk is a quadrilateral too, but a hollow one.
+        if abs(quadrilateral / len(x) - 1) < 0.08 and sizes.max() > 0.8 * len(x):
+            return ndimage.minimum_filter(sheet, 13)
+    return False

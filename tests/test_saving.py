@@ -1,0 +1,153 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from brief import shorten_training
+from sklearn.exceptions import NotFittedError
+
+from bsnn_lib import BSNN, HMAX, BSNNPlus, Neocognitron, load
+from bsnn_lib.datasets.mnist import quick_digits
+from bsnn_lib.models import saving
+
+FIXTURES = Path(__file__).parent / "fixtures" / "format1"
+NAMES = np.array(["=zéro", "一", "$2$"])
+
+
+@pytest.fixture(scope="module")
+def digits():
+    pool = quick_digits().pool
+    return pool.take(pool.y < 3).draw(3, seed=100)
+
+
+@pytest.fixture
+def saved(digits, tmp_path):
+    HMAX("1999").fit(*digits).save(tmp_path / "model.bsnn")
+    return tmp_path / "model.bsnn"
+
+
+def rewrite(path, change=lambda description: None, **header_changes):
+    """Alter a model file, and give it a checksum that fits."""
+    with safetensors.safe_open(path, "pt") as file:
+        header = file.metadata()
+    tensors, description = safetensors.torch.load(path.read_bytes()), json.loads(header["model"])
+    change(description)
+    text = json.dumps(description)
+    header |= {"model": text, "sha256": saving._checksum(text, tensors), **header_changes}
+    path.write_bytes(safetensors.torch.save(tensors, header))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        BSNN(reselect=False),
+        BSNNPlus(),
+        HMAX(),
+        HMAX("1999"),
+        Neocognitron(),
+        Neocognitron("classic"),
+        Neocognitron("classic", learning="supervised"),
+    ],
+    ids=repr,
+)
+def test_a_loaded_model_answers_and_learns_as_the_saved_one(model, digits, tmp_path, monkeypatch):
+    shorten_training(monkeypatch)
+    X, y, others = digits.X, NAMES[digits.y], quick_digits().validation.X[:20]
+    model.set_params(random_state=100).fit(X[:6], y[:6]).save(tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert type(loaded) is type(model) and loaded.get_params() == model.get_params()
+    assert np.array_equal(loaded.predict(others), model.predict(others))
+    np.testing.assert_allclose(loaded.predict_proba(others), model.predict_proba(others), atol=1e-6)
+    if hasattr(model, "partial_fit"):
+        loaded.partial_fit(X[6:], y[6:])
+        model.partial_fit(X[6:], y[6:])
+        assert loaded.classes_.tolist() == sorted(NAMES)
+        np.testing.assert_allclose(loaded.predict_proba(others), model.predict_proba(others), atol=1e-3)
+
+
+@pytest.mark.parametrize("labels", [np.array([7, 3, 200], np.uint8), np.array([True, False, True]), NAMES])
+def test_labels_keep_their_type(labels, digits, tmp_path):
+    model = HMAX("1999", random_state=np.random.RandomState(100)).fit(digits.X, labels[digits.y])
+    model.save(tmp_path / "model")
+    answers = load(tmp_path / "model").predict(digits.X)
+    assert answers.dtype == labels.dtype and np.array_equal(answers, labels[digits.y])
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in FIXTURES.glob("*.txt")))
+def test_files_of_format_1_still_give_their_answers(name):
+    model = load(FIXTURES / f"{name}.bsnn")
+    assert type(model).__name__ == name and model.classes_.tolist() == ["zéro", "一"]
+    proba = model.predict_proba(quick_digits().validation.X[:10, ::2, ::2])
+    np.testing.assert_allclose(proba, np.loadtxt(FIXTURES / f"{name}.txt"), atol=2e-3)
+
+
+def test_the_training_device_is_not_kept(saved, digits):
+    model = load(saved)
+    model.set_params(device="cuda:1").save(saved)
+    assert b"cuda" not in saved.read_bytes()
+    assert load(saved).score(*digits) == 1
+    assert load(saved, device="meta").readout_.weight.is_meta
+    with pytest.raises(ValueError, match="device 'cuda:99' is not available"):
+        load(saved, device="cuda:99")
+
+
+def test_any_changed_bit_or_lost_tail_is_refused(saved):
+    whole = saved.read_bytes()
+    header = 8 + len(whole[8 : 8 + int.from_bytes(whole[:8], "little")].rstrip())
+    spoilt = [whole[:cut] for cut in (0, 5, header // 2, len(whole) - 1)]
+    for at in [*range(0, header, 7), len(whole) // 2, len(whole) - 1]:
+        spoilt.append(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+    for content in spoilt:
+        saved.write_bytes(content)
+        with pytest.raises(ValueError, match=r"model\.bsnn: (damaged|has format)"):
+            load(saved)
+
+
+@pytest.mark.parametrize("content", [pickle.dumps([1]), safetensors.torch.save({"weight": torch.ones(2)})], ids=len)
+def test_other_programs_files_are_refused(content, saved):
+    saved.write_bytes(content)
+    with pytest.raises(ValueError, match="not a model file"):
+        load(saved)
+
+
+def test_a_newer_file_says_so(saved):
+    rewrite(saved, bsnn_format="2")
+    with pytest.raises(ValueError, match="has format 2, but this bsnn reads format 1"):
+        load(saved)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda description: description.update({"class": "Softmax"}),
+        lambda description: description["fitted"]["dict"].update(s2_={"part": "ContrastiveDivergence", "dict": {}}),
+        lambda description: description["fitted"]["dict"].update(predict=1),
+    ],
+)
+def test_a_file_can_name_only_the_listed_classes_and_fitted_attributes(change, saved):
+    rewrite(saved)
+    load(saved)
+    rewrite(saved, change)
+    with pytest.raises(ValueError, match="not a model file"):
+        load(saved)
+
+
+def test_a_failed_save_keeps_the_old_file(saved, monkeypatch):
+    before, model = saved.read_bytes(), load(saved)
+    with pytest.raises(NotFittedError):
+        HMAX().save(saved)
+
+    def fill_the_disk(path, content):
+        path.write_text("half")
+        raise OSError("no space left")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(OSError, match="no space"):
+        model.save(saved)
+    model.extra_ = object()
+    with pytest.raises(TypeError, match="cannot hold"):
+        model.save(saved)
+    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
