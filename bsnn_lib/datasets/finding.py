@@ -31,7 +31,7 @@ def detail(colours: np.ndarray) -> np.ndarray:
 
 def symbol_box(picture: Image.Image) -> Box:
     """The part of an RGB picture that holds the symbol, with a margin. A blank picture raises a ValueError."""
-    copy, sightings = picture, []
+    copy, clearness = picture, 0.0
     for side in SEARCH_SIDES:
         copy = reduced(copy, side)
         colours = channels(copy)
@@ -45,12 +45,15 @@ def symbol_box(picture: Image.Image) -> Box:
             inner = _on_paper(edges, colours.mean(0), floor)
             # A sharp line across the picture may be the symbol itself. A soft one is a shadow.
             edges = inner if inner.max() > 2 * floor or side < SEARCH_SIDES[0] else edges
-        sightings.append((edges.max() / floor, floor, edges))
-        if STRONG * edges.max() > floor:
+        if edges.max() / floor > clearness:
+            clearness, best = edges.max() / floor, (edges, floor)
+        elif clearness > 3:  # A symbol was in sight, and is fading.
             break
-    clearness, floor, edges = max(sightings, key=lambda sighting: sighting[0])
+        if STRONG * clearness > 1:
+            break
     if clearness < 1.5:
         raise ValueError("the image is blank")
+    edges, floor = best
     start, stop = _extent(edges, floor)
     margin, scale = 0.2 * (stop - start).max(), np.divide(picture.size, edges.shape[::-1])
     left, top = ((start - margin) * scale).clip(0).astype(int)
@@ -85,11 +88,13 @@ def _on_paper(edges: np.ndarray, brightness: np.ndarray, floor: float) -> np.nda
     marks = _marks(edges, floor)
     for _ in range(4):  # Each removal lowers the threshold, and may show a fainter one.
         sides = [np.setdiff1d(side, 0) for side in _sides(marks)]
-        crossing = np.flatnonzero(np.bincount(np.concatenate(sides)) > 1)
+        touches = np.bincount(np.concatenate(sides), minlength=marks.max() + 1)[marks]
+        # A mark that leaves by one side only may be the symbol, unless another stands clear of the frame.
+        leaving = touches > (0 if (edges * (touches == 0)).max() > 0.5 * edges.max() else 1)
         # Marks that reach all four sides are a symbol, tightly cropped.
-        if not len(crossing) or all(map(len, sides)):
+        if not leaving.any() or all(map(len, sides)):
             break
-        edges = edges * ~ndimage.maximum_filter(np.isin(marks, crossing), 7)
+        edges = edges * ~ndimage.maximum_filter(leaving, 7)
         marks = _marks(edges, floor)
     return edges
 
