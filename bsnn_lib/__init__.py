@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bsnn_lib.datasets.files import read_images
     from bsnn_lib.models.bsnn import BSNN
     from bsnn_lib.models.hmax import HMAX
     from bsnn_lib.models.neocognitron import Neocognitron
     from bsnn_lib.models.plus import BSNNPlus
     from bsnn_lib.models.saving import load
+    from bsnn_lib.teaching.reading import read_images
 
 __all__ = ["BSNN", "HMAX", "BSNNPlus", "Neocognitron", "load", "read_images"]
 
@@ -19,7 +19,7 @@ _HOMES = {
     "HMAX": "models.hmax",
     "Neocognitron": "models.neocognitron",
     "load": "models.saving",
-    "read_images": "datasets.files",
+    "read_images": "teaching.reading",
 }
 
 

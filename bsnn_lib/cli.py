@@ -18,6 +18,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+Profile = Annotated[str, typer.Option(help="quick or full.")]
+DataDir = Annotated[str, typer.Option(help="Holds mnist/ and omniglot/. By default, downloads to ./data.")]
+Out = Annotated[str, typer.Option(help="Results go to OUT/PROFILE.")]
+Device = Annotated[str, typer.Option(help="cpu, cuda, cuda:1, ...")]
+
 
 @app.callback()
 def main() -> None:
@@ -53,7 +58,7 @@ def fit(
     add_to: Annotated[Path | None, typer.Option(help="Teach this model more. Without -o, it is updated.")] = None,
     folds: Annotated[int, typer.Option(min=1, help="Folds of the cross-validation; 1 skips it.")] = 3,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Fixes a new model's random choices.")] = 0,
-    device: Annotated[str, typer.Option(help="cpu, cuda, cuda:1, ...")] = "cpu",
+    device: Device = "cpu",
 ) -> None:
     """Learn the symbols in a folder, save the model, and report how well it does."""
     with one_line_errors():
@@ -73,7 +78,7 @@ def fit(
 def predict(
     model: Annotated[Path, typer.Argument(help="A model file from `bsnn fit`.")],
     paths: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
-    device: Annotated[str, typer.Option(help="cpu, cuda, cuda:1, ...")] = "cpu",
+    device: Device = "cpu",
 ) -> None:
     """Classify images, and print CSV: path, label, probability, runner_up."""
     from bsnn_lib.models.saving import load
@@ -115,11 +120,11 @@ def explain(
 @app.command(context_settings={"ignore_unknown_options": True})
 def run(
     arguments: Annotated[list[str] | None, typer.Argument(metavar="[NOTEBOOK]... [-p NAME VALUE]...")] = None,
-    profile: Annotated[str, typer.Option(help="quick or full.")] = "quick",
-    data_dir: Annotated[str, typer.Option(help="Holds mnist/ and omniglot/. By default, downloads to ./data.")] = "",
-    out: Annotated[str, typer.Option(help="Results go to OUT/PROFILE.")] = "results",
+    profile: Profile = "quick",
+    data_dir: DataDir = "",
+    out: Out = "results",
     jobs: Annotated[int | None, typer.Option(min=1, help="Parallel fits. By default, one for each core.")] = None,
-    device: Annotated[str, typer.Option(help="cpu, cuda, cuda:1, ...")] = "cpu",
+    device: Device = "cpu",
     scheduler: Annotated[str, typer.Option(metavar="ADDRESS", help="Run the fits on this Dask cluster.")] = "",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Let -p replace a standard full run.")] = False,
 ) -> None:
@@ -140,3 +145,14 @@ def run(
                 case _:
                     raise ValueError(f"{word} is not an option of `bsnn run`, or lacks its values")
         typer.echo(f"Wrote {run_study(names, given, environment)}")
+
+
+@app.command()
+def bench(profile: Profile = "quick", data_dir: DataDir = "", out: Out = "results") -> None:
+    """Time the models beside their peers, on this machine. It takes several minutes, and needs the bench extra."""
+    with one_line_errors(ModuleNotFoundError):
+        from bsnn_lib.study.bench import bench_tables
+        from bsnn_lib.study.protocol import Study
+
+        for table in bench_tables(Study(profile, data_dir, out)):
+            typer.echo(f"{table}\n")

@@ -7,7 +7,7 @@ import pytest
 
 import bsnn_lib
 
-LAYERS = ["datasets", "blocks", "models", "study", "cli"]
+LAYERS = ["datasets", "blocks", "models", "teaching", "study", "cli"]
 
 
 @pytest.mark.parametrize("layer", LAYERS[:-1])

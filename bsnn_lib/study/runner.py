@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import papermill
-import torch
 from ipykernel.kernelspec import write_kernel_spec
 
 from bsnn_lib.atomic import replacing
 from bsnn_lib.datasets.mnist import full_digits
+from bsnn_lib.models.saving import check_device
 from bsnn_lib.study.manifest import write_manifest
 from bsnn_lib.study.parameters import checked, results_folder
 from bsnn_lib.study.report import write_report
@@ -53,13 +53,6 @@ def checked_parameters(given: Mapping[str, str], notebooks: Sequence[Path]) -> d
         raise ValueError(f"unknown parameter {name!r}: these notebooks take {', '.join(sorted(defaults))}")
     values = {name: checked(name, value, defaults[name]) for name, value in given.items()}
     return {name: value for name, value in values.items() if value != defaults[name]}
-
-
-def check_device(device: str) -> None:
-    try:
-        torch.zeros(1, device=device)
-    except (RuntimeError, AssertionError) as error:  # A build without CUDA asserts.
-        raise ValueError(f"cannot use device {device!r}: {str(error).splitlines()[0]}") from None
 
 
 def run_study(names: Sequence[str], given: Mapping[str, str], environment: Mapping[str, str]) -> Path:

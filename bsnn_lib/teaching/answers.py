@@ -9,8 +9,9 @@ from typing import TextIO
 
 import numpy as np
 
-from bsnn_lib.datasets.files import image_files, read_each
+from bsnn_lib.datasets.files import image_files
 from bsnn_lib.models.base import ImageClassifier
+from bsnn_lib.teaching.reading import read_each
 
 BATCH = 32
 # A spreadsheet would run what starts like a formula, and turn 007, 1e3 or 1-2 into other numbers or dates.

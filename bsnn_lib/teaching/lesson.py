@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import bsnn_lib
-from bsnn_lib.datasets.files import read_images
 from bsnn_lib.models.base import ConceptLearner, ImageClassifier
 from bsnn_lib.models.saving import check_device, load
+from bsnn_lib.teaching.reading import read_images
 from bsnn_lib.teaching.validation import held_out_answers, report
 
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from bsnn_lib.blocks.canvas import blur
 from bsnn_lib.blocks.figure import figure
 from bsnn_lib.blocks.retina import fixate, moments, stroke_width
-from bsnn_lib.datasets.finding import channels, detail, reduced, symbol_box
+from bsnn_lib.teaching.finding import channels, detail, reduced, symbol_box
 
 CLOSE_UP = 192  # The symbol is worked on at between half of this size and all of it.
 THINNEST = 0.4  # The least stroke width, as a share of the ink's standard deviation.

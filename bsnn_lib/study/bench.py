@@ -1,0 +1,123 @@
+"""`bsnn bench`: our speed beside the peers', in one run on equal threads, and how it grows with the input."""
+
+import json
+import multiprocessing
+import resource
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from timeit import timeit
+
+import numpy as np
+import pandas as pd
+import torch
+from kymatio import Scattering2D
+from tqdm import tqdm
+
+from bsnn_lib.atomic import write
+from bsnn_lib.blocks.crbm import ContrastiveDivergence
+from bsnn_lib.blocks.episodic import CDBN, visible_layer
+from bsnn_lib.datasets.arrays import Labelled, unit_range
+from bsnn_lib.models.cnn import CNN
+from bsnn_lib.models.plus import BSNNPlus
+from bsnn_lib.study.interfaces import time_interfaces
+from bsnn_lib.study.manifest import commit, hardware
+from bsnn_lib.study.protocol import Study
+
+
+def in_turn(*works: Callable[[], object], repeats: int) -> list[float]:
+    """Each work's median seconds. They take turns, so that a drift in the machine's speed affects all alike."""
+    return np.median([[timeit(work, number=1) for work in works] for _ in range(repeats)], axis=0).tolist()
+
+
+def crbm_training(train: Labelled) -> Iterator[tuple[str, str, float, float]]:
+    """100 steps of CD-1 on batches of 16, with BSNN's shapes."""
+    from learnergy.models.gaussian import GaussianConvRBM
+
+    learning, generator = ContrastiveDivergence(), torch.Generator().manual_seed(0)
+    visible = visible_layer(torch.from_numpy(unit_range(np.resize(train.X, (learning.steps * learning.batch, 28, 28)))))
+    cdbn = CDBN.fit(visible, learning, generator)
+    for number, (crbm, data) in enumerate([(cdbn.layer1, visible), (cdbn.layer2, cdbn.middle(visible))], start=1):
+        maps, channels, *filter_shape = crbm.weight.shape
+        # learnergy is spared its normalisation, and gets a rate at which it stays finite.
+        peer = GaussianConvRBM(
+            tuple(data.shape[2:]),
+            tuple(filter_shape),
+            maps,
+            channels,
+            learning_rate=1e-7,
+            momentum=0.5,
+            normalize=False,
+        )
+        batches = torch.utils.data.TensorDataset(data.contiguous(), torch.zeros(len(data)))
+        ours, theirs = in_turn(
+            partial(learning.train, crbm, data, generator), partial(peer.fit, batches, learning.batch, 1), repeats=3
+        )
+        yield f"CRBM training, layer {number}", "learnergy's GaussianConvRBM", ours, theirs
+
+
+def few_shot(train: Labelled, digits: np.ndarray) -> Iterator[tuple[str, str, float, float]]:
+    """Fit to 10 digits a class, and classify 10,000."""
+    plus, cnn = BSNNPlus(random_state=0), CNN(random_state=0)
+    (cnn_fit,) = in_turn(partial(cnn.fit, *train), repeats=1)
+    (plus_fit,) = in_turn(partial(plus.fit, *train), repeats=5)
+    plus_predict, cnn_predict = in_turn(partial(plus.predict, digits), partial(cnn.predict, digits), repeats=5)
+    scatter = Scattering2D(3, (32, 32), frontend="torch")
+    padded = torch.nn.functional.pad(torch.from_numpy(unit_range(np.resize(digits, (13_000, 28, 28)))), (2,) * 4)
+    (kymatio,) = in_turn(lambda: [scatter(batch) for batch in padded.split(100)], repeats=1)
+    work = "BSNNPlus: fit 10 per class and classify 10,000"
+    yield work, "the CNN peer", plus_fit + plus_predict, cnn_fit + cnn_predict
+    yield work, "Kymatio (J = 3) transforming 13,000", plus_fit + plus_predict, kymatio
+    yield "BSNNPlus: classify 10,000", "the CNN peer", plus_predict, cnn_predict
+
+
+def _peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def _fit_and_test(train: Labelled, test: Labelled) -> dict[str, float]:
+    model = BSNNPlus(random_state=0)
+    (fit,) = in_turn(partial(model.fit, *train), repeats=1)
+    scores: list[float] = []
+    (predict,) = in_turn(lambda: scores.append(model.score(*test)), repeats=1)
+    sizes = {"classes": len(model.classes_), "training images": len(train.X), "test images": len(test.X)}
+    return sizes | {"fit s": fit, "classify s": predict, "peak MB": _peak_megabytes(), "error": 100 * (1 - scores[0])}
+
+
+def three_digit_numbers(digits: Labelled, per_class: int) -> Labelled:
+    """500 classes: the numbers 000 to 499, each written with three random digits side by side."""
+    rng, numbers = np.random.default_rng(0), np.tile(np.arange(500), per_class)
+    written = [digits.X[digits.y == digit] for digit in range(10)]
+    images = [np.hstack([rng.choice(written[int(digit)])[:, 4:-4] for digit in f"{number:03}"]) for number in numbers]
+    return Labelled(np.stack(images), numbers)
+
+
+def scaling(study: Study) -> Iterator[dict[str, float]]:
+    """BSNNPlus on ten times the images, and on 500 classes, each in a fresh process so that its memory is its own."""
+    pool, validation, test = study.digits
+    everything = Labelled(*map(np.concatenate, zip(pool, validation, strict=True)))
+    cases = [(everything.take(slice(len(everything.X) // share)), test) for share in (100, 10, 1)]
+    cases.append((cases[0][0], Labelled(*(np.concatenate([array] * 10) for array in test))))
+    cases.append((three_digit_numbers(pool, 5), three_digit_numbers(test, 2)))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as executor:
+        yield from executor.map(_fit_and_test, *zip(*cases, strict=True))
+
+
+def bench_tables(study: Study) -> Iterator[str]:
+    """Write bench_peers, bench_interfaces and bench_scaling as CSV, and bench.json. Yield each table as Markdown."""
+    train = study.digits.pool.draw(10, 0)
+    # Where the profile has fewer than 10,000 test digits, they are repeated, each time moved by another offset.
+    offsets = [(0, 0), (0, 1), (1, 0), (1, 1), (0, -1), (-1, 0), (-1, -1), (1, -1), (-1, 1), (0, 2)]
+    digits = np.concatenate([np.roll(study.digits.test.X, offset, (1, 2)) for offset in offsets])[:10_000]
+    peers = (
+        {"work": work, "peer": peer, "ours s": ours, "peer s": theirs, "times as fast": theirs / ours}
+        for part in (crbm_training(train), few_shot(train, digits))
+        for work, peer, ours, theirs in part
+    )
+    about = {"commit": commit(), "hardware": hardware(), "threads": torch.get_num_threads(), "torch": torch.__version__}
+    write(study.folder / "bench.json", (json.dumps(about, indent=2) + "\n").encode())
+    for name, rows in {"peers": peers, "interfaces": time_interfaces(train, digits), "scaling": scaling(study)}.items():
+        table = pd.DataFrame(tqdm(rows, name, disable=None, leave=False)).round(3)
+        write(study.folder / f"bench_{name}.csv", table.to_csv(index=False).encode())
+        yield table.to_markdown(index=False)
