@@ -24,8 +24,7 @@ def gradient_attack(model: BSNNPlus, digits: Labelled, bound: float, steps: int)
             break
         images = torch.tensor(moved[active], device=model.device, requires_grad=True)
         (gradient,) = torch.autograd.grad(_margins(stand_in(model, images), digits.y[active]).sum(), images)
-        direction = gradient.nan_to_num().flatten(1)
-        direction = torch.nn.functional.normalize(direction, p=1).view_as(images).cpu().numpy()
+        direction = torch.nn.functional.normalize(gradient.nan_to_num().flatten(1), p=1).view_as(images).cpu().numpy()
         velocity[active] = 0.8 * velocity[active] + direction
         change = moved[active] - clean[active] - bound / 4 * np.sign(velocity[active])
         moved[active] = (clean[active] + change.clip(-bound, bound)).clip(0, 1)

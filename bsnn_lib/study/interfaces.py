@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -58,16 +58,19 @@ def time_interfaces(train: Labelled, digits: np.ndarray) -> Iterator[dict[str, s
         _write_files(folder, train, digits)
         for kind in BSNNPlus, BSNN, HMAX, Neocognitron:
             name, saved = kind.__name__, folder / f"{kind.__name__}.safetensors"
-            model, from_files = kind(random_state=0), kind(random_state=0).fit(*read_images(folder / "train"))
-            works = {
+            model, reader = kind(random_state=0), kind(random_state=0).fit(*read_images(folder / "train"))
+            works: dict[str, tuple[Callable[[], object], list[str | Path]]] = {
                 "fit 100 digits": (partial(model.fit, *train), ["fit", folder / "train", "--model", name, "-o", saved])
             }
             for count in DIGITS:
-                work = partial(model.predict, digits[:count])
-                works[f"classify {count:,} digits"] = work, ["predict", saved, folder / f"digits/{count}"]
+                files = folder / f"digits/{count}"
+                works[f"classify digits: {count:,}"] = partial(model.predict, digits[:count]), ["predict", saved, files]
             for count in PHOTOS:
-                work = partial(_read_and_predict, from_files, folder / f"photos/{count}")
-                works[f"classify {count} photos"] = work, ["predict", saved, folder / f"photos/{count}"]
+                files = folder / f"photos/{count}"
+                works[f"classify photos: {count}"] = (
+                    partial(_read_and_predict, reader, files),
+                    ["predict", saved, files],
+                )
             for task, (library, command) in works.items():
                 seconds = [timeit(call, number=1) for call in (library, partial(_command, *command))]
                 yield {"model": name, "work": task, "library s": seconds[0], "command s": seconds[1]}

@@ -1,1 +1,1 @@
-"""What `bsnn fit`, `predict` and `explain` show of a model that learnt its user's own symbols."""
+"""Users' own symbols: reading their files, and what `bsnn fit`, `predict` and `explain` do and show."""
