@@ -63,7 +63,7 @@ def contrast(images: Tensor) -> Tensor:
     return images
 
 
-def _to_unit_peak(images: Tensor) -> Tensor:
+def to_unit_peak(images: Tensor) -> Tensor:
     return images / images.amax((1, 2), keepdim=True).clamp_min(1e-12)
 
 
@@ -83,7 +83,7 @@ def figure(images: Tensor) -> Tensor:
         images = F.avg_pool2d(images, [min(shrink, side) for side in images.shape[1:]], ceil_mode=True)
     signed = contrast(images)
     # The third power lets the ink outvote noise and what is left of the ground.
-    ink = _to_unit_peak((signed * torch.where((signed**3).sum((1, 2), keepdim=True) < 0, -1, 1)).relu_())
+    ink = to_unit_peak((signed * torch.where((signed**3).sum((1, 2), keepdim=True) < 0, -1, 1)).relu_())
     # Specks may be stronger than faint ink, so the scale comes from pixels with inked neighbours.
     smooth = blur(ink, 1.0) ** 4
     level = (ink * smooth).sum((1, 2), keepdim=True) / smooth.sum((1, 2), keepdim=True).clamp_min(1e-12)
@@ -95,4 +95,4 @@ def figure(images: Tensor) -> Tensor:
     outside = 1 - support
     noise = ((ink * outside) ** 2).sum((1, 2), keepdim=True) / outside.sum((1, 2), keepdim=True).clamp_min(1)
     floor = (3 * noise.sqrt()).clamp_max(STRONG)
-    return _to_unit_peak(_without_specks((ink - floor).relu_() * support))
+    return to_unit_peak(_without_specks((ink - floor).relu_() * support))

@@ -16,10 +16,11 @@ from bsnn_lib.blocks.position import centres_of
 
 DIRECTIONS = 8
 PARTS = 96
-RIVALRY = 0.5  # A feature responds by as much as it exceeds this share of the strongest at its place.
+AXES = 30
+RIVALRY = 0.5
 TUNING_WIDTH = 0.42  # sigma, in spacings between neighbouring PNeurons
-COMPRESSION = 0.4
-FAINT = 1e-8  # Roots of exactly zero are slow.
+COMPRESSION = 0.37
+FAINT = 1e-8  # keeps the logarithm finite
 
 
 def edges_and_bars() -> Tensor:
@@ -33,11 +34,16 @@ def edges_and_bars() -> Tensor:
     return F.normalize(filters - filters.mean(1, keepdim=True)).view(-1, 1, 7, 7)
 
 
-def respond(maps: Tensor, filters: Tensor, stride: int = 1) -> Tensor:
-    """Filters (k, c, w, w) compete at each place of (n, s, s, c) maps, giving (n, s / stride, s / stride, k)."""
+def correlate(maps: Tensor, filters: Tensor, stride: int = 1) -> Tensor:
+    """Filters (k, c, w, w) over (n, s, s, c) maps, giving (n, s / stride, s / stride, k)."""
     weight = torch.empty_like(filters, memory_format=torch.channels_last).copy_(filters)
-    drive = F.conv2d(maps.permute(0, 3, 1, 2), weight, None, stride, filters.shape[-1] // 2).permute(0, 2, 3, 1)
-    return drive.sub_(drive.amax(3, keepdim=True), alpha=RIVALRY).relu_()
+    return F.conv2d(maps.permute(0, 3, 1, 2), weight, None, stride, filters.shape[-1] // 2).permute(0, 2, 3, 1)
+
+
+def respond(maps: Tensor, filters: Tensor, stride: int = 1) -> Tensor:
+    """`correlate`, after which the filters compete at each place: max(0, drive - RIVALRY × the strongest drive)."""
+    drive = correlate(maps, filters, stride)
+    return drive.sub(drive.amax(3, keepdim=True), alpha=RIVALRY).relu_()
 
 
 @cache
@@ -54,31 +60,30 @@ def pool(maps: Tensor, cells: int) -> Tensor:
     return tuning.expand(count * cells, -1, -1).bmm(rows.view(-1, side, k)).view(count, cells, cells, k)
 
 
+def compress(responses: Tensor) -> Tensor:
+    """A root, so that a feature's presence counts for more than its strength. On a CPU, `pow` is slower than this."""
+    return (responses + FAINT).log_().mul_(COMPRESSION).exp_()
+
+
 def episodic_maps(images: Tensor, filters: Tensor) -> Tensor:
     """(n, s, s) images to (n, s/2, s/2, k)."""
-    return pool(respond(images[..., None], filters), images.shape[-1] // 2).add_(FAINT).sqrt_()
+    return compress(pool(respond(images[..., None], filters), images.shape[-1] // 2))
 
 
 def position_code(maps: Tensor, cells: int) -> Tensor:
-    """The PNeurons' responses, compressed so that presence counts for more than strength, as rows of unit length."""
-    return F.normalize(pool(maps, cells).add_(FAINT).log_().mul_(COMPRESSION).exp_().flatten(1))
+    """The PNeurons' compressed responses, as rows of unit length."""
+    return F.normalize(compress(pool(maps, cells)).flatten(1))
 
 
-def patches_of(maps: Tensor) -> Tensor:
-    """Each place's 3×3 neighbourhood: (n, s, s, k) maps to (n, s², 3 × 3 × k)."""
-    windows = F.pad(maps, (0, 0, 1, 1, 1, 1)).unfold(1, 3, 1).unfold(2, 3, 1)
-    return windows.permute(0, 1, 2, 4, 5, 3).flatten(3).flatten(1, 2)
+def learn_parts(episodic: Tensor, generator: torch.Generator, floor: float) -> tuple[Tensor, Tensor]:
+    """From the maps' strong 3×3 patches: their clusters (PARTS, k, 3, 3) and principal axes (AXES, k, 3, 3).
 
-
-def learn_parts(episodic: Tensor, generator: torch.Generator, floor: float = 0.2) -> Tensor:
-    """Semantic filters (PARTS, k, 3, 3): the clusters of the episodic maps' strong patches.
-
-    The patches are whitened first, or all parts would be near copies of a straight stroke. `floor` times the mean
+    The patches are whitened first, or most parts would be near copies of a straight stroke. `floor` times the mean
     variance is added to each direction's, so that the faintest directions stay faint.
     """
-    patches = patches_of(episodic).flatten(0, 1)
+    patches = episodic.unfold(1, 3, 1).unfold(2, 3, 1).flatten(3).flatten(0, 2)
     patches = patches[torch.multinomial(patches.square().sum(1).cpu(), 5000, replacement=True, generator=generator)]
     variance, axes = torch.linalg.eigh(patches.T @ patches)
     whiten = axes * (variance / variance.mean() + floor).rsqrt() @ axes.T
     parts = spherical_kmeans(patches @ whiten, PARTS, generator) @ whiten
-    return parts.view(PARTS, 3, 3, -1).permute(0, 3, 1, 2).contiguous()
+    return parts.view(PARTS, -1, 3, 3), axes.T[-AXES:].contiguous().view(AXES, -1, 3, 3)

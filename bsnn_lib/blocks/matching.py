@@ -4,27 +4,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bsnn_lib.blocks.hierarchy import patches_of
 from bsnn_lib.blocks.position import centres_of
 
 PIECES = 112
 STIFFNESS = 2.2  # A shift across the whole image weighs as much as this difference in shape.
 
 
-def pieces_of(episodic: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The strongest patches of (n, s, s, k) maps: shapes with places (n, PIECES, d), shares of the ink, and indices."""
-    patches = patches_of(episodic)
-    strength, index = torch.linalg.vector_norm(patches, dim=2).topk(PIECES)
-    patches = patches[torch.arange(len(patches), device=index.device)[:, None], index]
-    shapes = patches.div_((strength + 0.15 * strength.mean(1, keepdim=True))[..., None])
-    at = STIFFNESS * centres_of(episodic.shape[1], episodic.device)
-    return torch.cat([shapes, torch.cartesian_prod(at, at)[index]], dim=2), F.normalize(strength, p=1), index
+def pieces_of(shapes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The strongest places of (n, s, s, d) maps: descriptors (n, PIECES, d + 2), shares of the ink, and indices."""
+    strength, index = torch.linalg.vector_norm(shapes, dim=3).flatten(1).topk(PIECES)
+    strongest = shapes.flatten(1, 2).gather(1, index[..., None].expand(-1, -1, shapes.shape[3]))
+    strongest /= (strength + 0.15 * strength.mean(1, keepdim=True))[..., None]
+    at = STIFFNESS * centres_of(shapes.shape[1], shapes.device)
+    return torch.cat([strongest, torch.cartesian_prod(at, at)[index]], dim=2), F.normalize(strength, p=1), index
 
 
 def mismatch(images: Tensor, examples: Tensor, chosen: Tensor) -> Tensor:
     """What each candidate leaves unexplained at each place, (n, candidates, s, s).
 
-    `images` and `examples` are episodic maps; `chosen` (n, candidates, m) says which examples speak for a candidate.
+    `images` and `examples` are maps of local shape; `chosen` (n, candidates, m) names each candidate's examples.
     A piece costs its share of the ink, times the fourth power of its distance to the nearest piece of any of them.
     """
     (own, share, index), theirs = pieces_of(images), pieces_of(examples)[0]

@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
-from bsnn_lib.blocks.figure import figure
-from bsnn_lib.blocks.warp import offsets, resample
+from bsnn_lib.blocks.figure import figure, to_unit_peak
+from bsnn_lib.blocks.warp import offsets, resample, thicken
 
 SIDE = 32
 SPREAD = 6.5  # The ink's standard deviation along its longer axis, in pixels of the retina.
+THINNEST, THICKEST = 2.4, 4.2  # stroke widths, in the same pixels
 
 
 def moments(ink: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
@@ -36,14 +37,19 @@ def fixate(ink: Tensor) -> Tensor:
         distance = centre[:, None, None] + step * offsets(SIDE, ink)[:, None] - pixels
         return (1 - distance.abs() / step.clamp_min(1)).relu_()
 
-    seen = fields(y, down) @ ink @ fields(x, across).mT
-    return seen / seen.amax((1, 2), keepdim=True).clamp_min(1e-12)
+    return to_unit_peak(fields(y, down) @ ink @ fields(x, across).mT)
 
 
 def stroke_width(seen: Tensor) -> Tensor:
     """Twice the area over the outline's length, (n,)."""
     outline = torch.hypot(seen.diff(dim=1)[:, :, 1:], seen.diff(dim=2)[:, 1:]).sum((1, 2))
     return 2 * seen.sum((1, 2)) / outline.clamp_min(1e-12)
+
+
+def temper_pen(seen: Tensor) -> Tensor:
+    """Move only unusual stroke widths, by up to a pixel a side. Giving all strokes one width loses detail."""
+    width = stroke_width(seen)
+    return to_unit_peak(thicken(seen, ((width.clamp(THINNEST, THICKEST) - width) / 2).clamp(-1, 1)))
 
 
 def view(seen: Tensor, deskew: float, aspect: float) -> Tensor:
@@ -59,4 +65,4 @@ def view(seen: Tensor, deskew: float, aspect: float) -> Tensor:
 
 def retina(images: Tensor) -> Tensor:
     """Grey images (n, h, w) in 0..1, of any size and either polarity, as upright ink (n, SIDE, SIDE)."""
-    return fixate(figure(images))
+    return temper_pen(fixate(figure(images)))

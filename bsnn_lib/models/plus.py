@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from bsnn_lib.blocks.hierarchy import edges_and_bars, episodic_maps, learn_parts, position_code, respond
+from bsnn_lib.blocks.hierarchy import correlate, edges_and_bars, episodic_maps, learn_parts, position_code, respond
 from bsnn_lib.blocks.matching import mismatch
 from bsnn_lib.blocks.readout import Readout
 from bsnn_lib.blocks.replay import deform
@@ -51,8 +51,13 @@ class Explanation:
 
 
 def _in_chunks(function: Callable[[Tensor], Tensor], images: Tensor, size: int = 100) -> Tensor:
-    """Small chunks stay in the CPU's caches."""
-    return torch.cat([function(chunk) for chunk in images.split(size)])
+    """Small chunks stay in the CPU's caches. Writing each into its place spares a second copy of the whole."""
+    first = function(images[:size])
+    results = first.new_empty(len(images), *first.shape[1:])
+    results[:size] = first
+    for start in range(size, len(images), size):
+        results[start : start + size] = function(images[start : start + size])
+    return results
 
 
 def _close_calls(scores: Tensor, doubt: float) -> Tensor:
@@ -73,7 +78,9 @@ class BSNNPlus(ConceptLearner):
         "upright": Look(deskew=0.0, aspect=0.5, doubt=0.25, share=0.35),
     }
     pathways = tuple(looks)
+    replayed: ClassVar[int] = 2000  # the images that a pathway learns from, given up to 100 examples
     close: ClassVar[float] = 0.15  # the lead below which re-selection has its say
+    whitening_floor: ClassVar[float] = 0.2
     readout: ClassVar[type[Readout]] = Readout
     most_exemplars: ClassVar[int] = 300  # of each class
 
@@ -85,15 +92,18 @@ class BSNNPlus(ConceptLearner):
 
     def _copies(self, examples: int) -> int:
         """How often each example is replayed."""
-        return int(np.clip(200 / examples**0.5, 3, 100)) - 1
+        return max(2, round(self.replayed / examples * max(1, examples / 100) ** 0.6) - 1)
 
     def _replay(self, name: str, viewed: Tensor, generator: torch.Generator) -> Tensor:
         # A real image always arrives centred, scaled and deskewed, so a deformed one is fixated again.
         return view(deform(viewed, generator), self.looks[name].deskew, aspect=0.0)
 
+    def _episodic_filters(self, images: Tensor, generator: torch.Generator) -> Tensor:
+        return edges_and_bars().to(images)
+
     def _learn_features(self, images: Tensor, generator: torch.Generator) -> None:
-        self.filters_ = edges_and_bars().to(images)
-        self.parts_ = learn_parts(episodic_maps(images, self.filters_), generator)
+        self.filters_ = self._episodic_filters(images, generator)
+        self.parts_, self.axes_ = learn_parts(episodic_maps(images, self.filters_), generator, self.whitening_floor)
 
     def _semantic_maps(self, viewed: Tensor) -> Tensor:
         return respond(episodic_maps(viewed, self.filters_), self.parts_)
@@ -113,8 +123,10 @@ class BSNNPlus(ConceptLearner):
     def _learn_pathway(self, name: str, seen: Tensor, labels: Tensor, generator: torch.Generator) -> Readout:
         viewed = _in_chunks(partial(self._view, name), seen)
         copies = self._copies(len(seen))
-        replayed = _in_chunks(lambda chunk: self._replay(name, chunk, generator), viewed.repeat(copies, 1, 1))
-        features = _in_chunks(partial(self._features, name), torch.cat([viewed, replayed]), 50)
+        images = viewed.repeat(1 + copies, 1, 1)
+        for start in range(len(seen), len(images), 100):
+            images[start : start + 100] = self._replay(name, images[start : start + 100], generator)
+        features = _in_chunks(partial(self._features, name), images, 50)
         return self.readout.fit(features, labels.repeat(1 + copies), len(self.learnt_), generator)
 
     def _remember(self, seen: Tensor, labels: Tensor) -> None:
@@ -156,7 +168,7 @@ class BSNNPlus(ConceptLearner):
 
     def _mismatch(self, seen: Tensor, witnesses: Tensor) -> Tensor:
         def maps(images: Tensor) -> Tensor:
-            return episodic_maps(self._view("semantic", images), self.filters_)
+            return correlate(episodic_maps(self._view("semantic", images), self.filters_), self.axes_)
 
         called, chosen = witnesses.unique(return_inverse=True)
         return mismatch(maps(seen), _in_chunks(maps, self.exemplars_[called] / 255), chosen)
