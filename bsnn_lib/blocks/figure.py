@@ -12,7 +12,7 @@ from bsnn_lib.blocks.canvas import blur
 from bsnn_lib.blocks.warp import dilate
 
 WORKING_SIDE = 512
-STRONG = 0.45  # The share of the strongest ink above which a pixel is surely no noise.
+STRONG = 0.45  # The share of the usual strong ink above which a pixel is surely no noise.
 
 
 def _rim(images: Tensor) -> Tensor:

@@ -7,9 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-COMPONENTS = 200
-GAMMA = 0.8
+COMPONENTS = 160
+GAMMA = 1.2
 RIDGE = 0.02
+SHRINKING = 50.0  # A direction that holds a share v of the variance within classes shrinks by √(1 + SHRINKING v).
 # The regression is cubic in its landmarks. Past the first, only rows that it is still unsure of become landmarks.
 FIRST_LANDMARKS, MORE_LANDMARKS, ROUNDS = 3000, 1000, 4
 SURE = 0.8  # the lead of a row's own class above which the row has little to teach
@@ -49,7 +50,7 @@ class Readout:
         within = rows - members @ (F.normalize(members.T, p=1) @ rows)
         scatter = within.T @ within
         identity = torch.eye(len(scatter), device=rows.device)
-        lower = torch.linalg.cholesky(100 * scatter / scatter.trace().clamp_min(1e-12) + identity)
+        lower = torch.linalg.cholesky(SHRINKING * scatter / scatter.trace().clamp_min(1e-12) + identity)
         return torch.linalg.solve_triangular(lower, identity, upper=False).T
 
     @classmethod

@@ -8,7 +8,7 @@ from bsnn_lib.blocks.warp import offsets, resample, thicken
 
 SIDE = 32
 SPREAD = 6.5  # The ink's standard deviation along its longer axis, in pixels of the retina.
-THINNEST, THICKEST = 2.4, 4.2  # stroke widths, in the same pixels
+THINNEST, THICKEST, FILLED = 2.1, 4.2, 6.0  # stroke widths, in the same pixels
 
 
 def moments(ink: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
@@ -35,7 +35,10 @@ def fixate(ink: Tensor) -> Tensor:
     def fields(centre: Tensor, pixels: Tensor) -> Tensor:
         # Triangular receptive fields widen with the step, so that no thin stroke falls between two of them.
         distance = centre[:, None, None] + step * offsets(SIDE, ink)[:, None] - pixels
-        return (1 - distance.abs() / step.clamp_min(1)).relu_()
+        width = step.clamp_min(1)
+        weights = (1 - distance.abs() / width).relu_()
+        # Equal sums keep a flat area flat. Only a field that reaches past the image's edge sums to less than this.
+        return weights / weights.sum(2, keepdim=True).maximum(0.85 * width)
 
     return to_unit_peak(fields(y, down) @ ink @ fields(x, across).mT)
 
@@ -46,10 +49,15 @@ def stroke_width(seen: Tensor) -> Tensor:
     return 2 * seen.sum((1, 2)) / outline.clamp_min(1e-12)
 
 
-def temper_pen(seen: Tensor) -> Tensor:
+def temper_pen(seen: Tensor, thinnest: float = THINNEST) -> Tensor:
     """Move only unusual stroke widths, by up to a pixel a side. Giving all strokes one width loses detail."""
-    width = stroke_width(seen)
-    return to_unit_peak(thicken(seen, ((width.clamp(THINNEST, THICKEST) - width) / 2).clamp(-1, 1)))
+    width = stroke_width(seen.detach())
+    return to_unit_peak(thicken(seen, ((width.clamp(thinnest, THICKEST) - width) / 2).clamp(-1, 1)))
+
+
+def are_filled(seen: Tensor) -> bool:
+    """Whether most of the images show filled objects, and not strokes. Their silhouettes tell, whatever the shading."""
+    return bool(stroke_width((4 * seen).clamp_max(1)).median() > FILLED)
 
 
 def view(seen: Tensor, deskew: float, aspect: float) -> Tensor:

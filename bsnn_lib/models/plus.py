@@ -12,18 +12,19 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from bsnn_lib.blocks.figure import figure
 from bsnn_lib.blocks.hierarchy import correlate, edges_and_bars, episodic_maps, learn_parts, position_code, respond
 from bsnn_lib.blocks.matching import mismatch
 from bsnn_lib.blocks.readout import Readout
 from bsnn_lib.blocks.replay import deform
-from bsnn_lib.blocks.retina import retina, view
+from bsnn_lib.blocks.retina import THINNEST, are_filled, fixate, stroke_width, temper_pen, view
 from bsnn_lib.datasets.arrays import checked_images
 from bsnn_lib.models.base import ConceptLearner
 
 CANDIDATES = 3
 WITNESSES = 8  # the nearest exemplars that speak for a candidate in re-selection
-SHARPNESS = 13.0  # from scores to log probabilities
-MATCH = 0.13
+SHARPNESS = 10.0  # from scores to log probabilities
+MATCH = 0.08  # the weight of the log mismatch against the scores, times the root of the number of witnesses
 
 
 class Look(NamedTuple):
@@ -39,7 +40,7 @@ class Look(NamedTuple):
 class Explanation:
     """Why one image got its answer. All pictures are ink on black, and all maps cover the whole of `seen`."""
 
-    seen: np.ndarray  # (32, 32): the image as the retina gave it
+    seen: np.ndarray  # (32, 32): the image as the semantic pathway viewed it
     parts: np.ndarray  # (k, w, w): pictures of the semantic parts that respond most to it
     part_maps: np.ndarray  # (k, s, s): where each responds
     candidates: np.ndarray  # (c,): the leading labels, the answer first
@@ -65,6 +66,14 @@ def _close_calls(scores: Tensor, doubt: float) -> Tensor:
     return (best - second < doubt).nonzero()[:, 0]
 
 
+def _replay_order(labels: Tensor, copies: int) -> Tensor:
+    """Each example once, then the examples to deform: `copies` each on average, and as many for every class."""
+    everyone, classes = torch.arange(len(labels), device=labels.device), labels.unique()
+    turns = torch.arange(copies * len(labels) // len(classes), device=labels.device)
+    members = (everyone[labels == label] for label in classes)
+    return torch.cat([everyone, *(some[turns % len(some)] for some in members)])
+
+
 class BSNNPlus(ConceptLearner):
     """A few-example shape learner for images of any size and either polarity. See docs/bsnnplus.md.
 
@@ -74,24 +83,27 @@ class BSNNPlus(ConceptLearner):
     batch_size = 1000  # A large batch gathers enough close calls to be worth a pass of the later pathways.
     looks: ClassVar[dict[str, Look]] = {
         "episodic": Look(deskew=0.0, aspect=0.5, doubt=torch.inf, share=1.0),
-        "semantic": Look(deskew=1.0, aspect=0.6, doubt=0.45, share=0.85),
-        "upright": Look(deskew=0.0, aspect=0.5, doubt=0.25, share=0.35),
+        "semantic": Look(deskew=1.0, aspect=0.6, doubt=0.4, share=0.85),
+        "upright": Look(deskew=0.0, aspect=0.5, doubt=0.2, share=0.3),
     }
     pathways = tuple(looks)
     replayed: ClassVar[int] = 2000  # the images that a pathway learns from, given up to 100 examples
-    close: ClassVar[float] = 0.15  # the lead below which re-selection has its say
+    close: ClassVar[float] = 0.12  # the lead below which re-selection has its say
     whitening_floor: ClassVar[float] = 0.2
     readout: ClassVar[type[Readout]] = Readout
     most_exemplars: ClassVar[int] = 300  # of each class
 
     def _see(self, images: Tensor) -> Tensor:
-        return _in_chunks(retina, images, 250)
+        return _in_chunks(lambda chunk: fixate(figure(chunk)), images, 250)
 
     def _view(self, name: str, seen: Tensor) -> Tensor:
-        return view(seen, self.looks[name].deskew, self.looks[name].aspect)
+        look = self.looks[name]
+        if self.filled_:  # An object has no pen, its proportions matter, and its dark side is part of its shape.
+            return view(seen.clamp_min(1e-12).sqrt(), look.deskew, aspect=0.0)
+        return view(temper_pen(seen, self.thinnest_), look.deskew, look.aspect)
 
     def _copies(self, examples: int) -> int:
-        """How often each example is replayed."""
+        """How often each example is replayed. The more examples there are, the fewer copies each needs."""
         return max(2, round(self.replayed / examples * max(1, examples / 100) ** 0.6) - 1)
 
     def _replay(self, name: str, viewed: Tensor, generator: torch.Generator) -> Tensor:
@@ -114,26 +126,33 @@ class BSNNPlus(ConceptLearner):
         return position_code(self._semantic_maps(viewed), cells=4)
 
     def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
+        self.filled_: bool = are_filled(seen)
+        # Fine strokes are unusual only if few examples have them; thickening them would blot out small shapes.
+        self.thinnest_: float = min(THINNEST, float(stroke_width(seen).quantile(0.1)))
         some = seen[torch.randint(len(seen), (30,), generator=generator)]
         replayed = [self._replay(name, self._view(name, some), generator) for name in self.pathways]
         self._learn_features(torch.cat(replayed), generator)
-        self.readouts_ = {name: self._learn_pathway(name, seen, labels, generator) for name in self.pathways}
-        self._remember(seen, labels)
+        sources = _replay_order(labels, self._copies(len(seen)))
+        self.readouts_ = {name: self._learn_pathway(name, seen, labels, sources, generator) for name in self.pathways}
+        self._remember(seen, labels, sources)
 
-    def _learn_pathway(self, name: str, seen: Tensor, labels: Tensor, generator: torch.Generator) -> Readout:
+    def _learn_pathway(
+        self, name: str, seen: Tensor, labels: Tensor, sources: Tensor, generator: torch.Generator
+    ) -> Readout:
         viewed = _in_chunks(partial(self._view, name), seen)
-        copies = self._copies(len(seen))
-        images = viewed.repeat(1 + copies, 1, 1)
-        for start in range(len(seen), len(images), 100):
-            images[start : start + 100] = self._replay(name, images[start : start + 100], generator)
-        features = _in_chunks(partial(self._features, name), images, 50)
-        return self.readout.fit(features, labels.repeat(1 + copies), len(self.learnt_), generator)
 
-    def _remember(self, seen: Tensor, labels: Tensor) -> None:
+        def features(rows: Tensor) -> Tensor:
+            images, original = viewed[sources[rows]], rows[:, None, None] < len(seen)
+            return self._features(name, images.where(original, self._replay(name, images, generator)))
+
+        rows = torch.arange(len(sources), device=sources.device)
+        return self.readout.fit(_in_chunks(features, rows, 64), labels[sources], len(self.learnt_), generator)
+
+    def _remember(self, seen: Tensor, labels: Tensor, sources: Tensor) -> None:
         """Keep the examples of each class that the read-outs lean on most, for re-selection and `partial_fit`."""
         reliance = seen.new_zeros(len(seen))
         for readout in self.readouts_.values():
-            reliance.index_add_(0, readout.rows % len(seen), readout.weights.norm(dim=1))
+            reliance.index_add_(0, sources[readout.rows], readout.weights.norm(dim=1))
         order = reliance.argsort(descending=True)
         kept = torch.cat([order[labels[order] == label][: self.most_exemplars] for label in range(len(self.learnt_))])
         self.exemplars_, self.labels_ = (255 * seen[kept]).round().byte(), labels[kept]
