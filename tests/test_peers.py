@@ -55,7 +55,7 @@ def test_learns_one_large_dark_on_light_example_a_class(peer):
 
 
 def test_our_pipeline_improves_on_plain_scattering(train, validation, monkeypatch):
-    monkeypatch.setattr(ScatteringPlus, "most_copies", 4)
+    monkeypatch.setattr(ScatteringPlus, "replayed", 100)
     ours, plain = (peer.fit(*train).score(*validation) for peer in (ScatteringPlus(random_state=0), ScatteringSVM()))
     assert ours > plain
 

@@ -15,10 +15,8 @@ from torch import Tensor
 
 from bsnn_lib.blocks.canvas import at_training_size
 from bsnn_lib.blocks.memory import remembered
-from bsnn_lib.blocks.readout import Readout
-from bsnn_lib.blocks.replay import deform
-from bsnn_lib.blocks.retina import retina, view
 from bsnn_lib.models.base import ImageClassifier
+from bsnn_lib.models.plus import BSNNPlus
 
 SCALES = 3  # Kymatio's J
 
@@ -100,23 +98,12 @@ class ScatteringSVM(PixelSVM):
         return scattering(at_training_size(images, self.image_shape_))
 
 
-class ScatteringPlus(ImageClassifier):
-    """BSNNPlus's retina, replay and read-out, with scattering in place of its learnt features."""
+class ScatteringPlus(BSNNPlus):
+    """BSNNPlus's retina, replay and read-out, with scattering of its deskewed view in place of its features."""
 
-    most_copies: ClassVar = 50
-    most_images: ClassVar = 3000
+    looks: ClassVar = {"scattering": BSNNPlus.looks["semantic"]._replace(doubt=torch.inf, share=1.0)}
+    pathways = tuple(looks)
+    close = 0.0  # Re-selection matches BSNNPlus's own features, so no call is close enough for it.
 
-    def _see(self, images: Tensor) -> Tensor:
-        return view(retina(images), deskew=1.0, aspect=0.5)
-
-    def _features(self, seen: Tensor) -> Tensor:
-        return F.normalize(scattering(seen).relu().sqrt().flatten(1))
-
-    def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
-        copies = max(1, min(self.most_copies, self.most_images // len(seen)))
-        images = torch.cat([seen, *(deform(seen, generator) for _ in range(copies - 1))])
-        features = torch.cat([self._features(batch) for batch in images.split(self.batch_size)])
-        self.readout_ = Readout.fit(features, labels.repeat(copies), len(self.learnt_), generator)
-
-    def _proba(self, seen: Tensor) -> Tensor:
-        return (12 * self.readout_.scores(self._features(seen))).softmax(1)
+    def _features(self, name: str, viewed: Tensor) -> Tensor:
+        return F.normalize(scattering(viewed).relu().sqrt().flatten(1))
