@@ -35,16 +35,17 @@ PUBLISHED = pd.DataFrame(
 
 
 def learning_curves(study: Study) -> pd.DataFrame:
-    """Runs on the test digits, on the same draws. The quick profile has fewer sizes, and cuts the CNN short."""
-    sizes = study.sizes or study.choose(quick=[1, 10, 100], full=[1, 5, 10, 50, 100])
+    """Runs on the test digits, on the same draws. The quick profile has fewer, and cuts the CNN short."""
+    sizes = study.sizes or study.choose(quick=[1, 10], full=[1, 5, 10, 50, 100])
     costly = study.sizes or study.choose(quick=[10], full=[1, 10, 100])
+    seeds = study.choose(quick=study.seeds[:1], full=study.seeds)  # for the costly peers
     pool, tests = table_data(study, "mnist")
     ours = run_grid(study, {PLUS: BSNNPlus(), "": TabledBSNN()}, pool, tests, sizes, study.seeds)
     ours = ours[(ours.dataset == "mnist") & ours.model.isin([PLUS, INTEGRATED])]
     peers: list[tuple[Mapping[str, ImageClassifier], list[int], list[int]]] = [
         (CHEAP_PEERS, sizes, study.seeds),
-        ({"Scattering SVM": ScatteringSVM(), "Scattering, our pipeline": ScatteringPlus()}, costly, study.seeds),
-        ({"CNN": CNN(study.choose(quick=100, full=1500))}, costly, study.seeds[:CNN_SEEDS]),
+        ({"Scattering SVM": ScatteringSVM(), "Scattering, our pipeline": ScatteringPlus()}, costly, seeds),
+        ({"CNN": CNN(study.choose(quick=100, full=1500))}, costly, seeds[:CNN_SEEDS]),
     ]
     clean = {"mnist": tests["mnist"]}
     return pd.concat([ours, *(run_grid(study, models, pool, clean, at, seeds) for models, at, seeds in peers)])

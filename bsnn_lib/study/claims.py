@@ -88,11 +88,15 @@ def evidence(study: Study) -> pd.DataFrame:
     """Every run that a claim needs, under the tables' reading of the paper and the others."""
     runs = []
     for dataset in PAPER:
+        pool, tests = table_data(study, dataset)
         # Contrastive divergence is shown 1,600 images in all, so a larger sample of the pool would add nothing.
-        pool = table_data(study, dataset)[0]
         unlabelled = pool.draw(1600 // len(set(pool.y)), seed=1000).X
-        runs.append(table_runs(study, dataset, PAPER_MODELS | {POOLED: PooledBSNN(unlabelled)}))
-        if dataset == "mnist" and (few := [size for size in runs[0].per_class.unique().tolist() if size <= BSNN.few]):
+        runs.append(table_runs(study, dataset, PAPER_MODELS))
+        sizes = runs[-1].per_class.unique().tolist()
+        pooled = {POOLED: PooledBSNN(unlabelled)}
+        pooled_runs = run_grid(study, pooled, pool, tests, study.choose(quick=sizes[:1], full=sizes), study.seeds)
+        runs.append(pooled_runs[pooled_runs.dataset == dataset])
+        if dataset == "mnist" and (few := [size for size in sizes if size <= BSNN.few]):
             models: dict[str, ImageClassifier] = {
                 UNRECALLED: BSNNWithoutRecall(reselect=False),
                 f"{UNRECALLED} | {POOLED}": PooledBSNNWithoutRecall(unlabelled, reselect=False),

@@ -16,7 +16,7 @@ from bsnn_lib.atomic import write
 from bsnn_lib.study.checks import REFERENCES
 from bsnn_lib.study.runner import run_study
 
-SHIFTS = (0, 1000, 2000, 3000)
+SHIFTS = (0, 1000, 2000)
 
 
 def tolerances(values: pd.DataFrame) -> pd.Series:
