@@ -30,6 +30,7 @@ def test_intervals_match_scipys_t_test():
 def test_verdicts_are_corrected_for_many_comparisons():
     outcomes = [verdict(values, count)["verdict"] for values, count in [(VALUES, 1), (-VALUES, 1), (VALUES, 30)]]
     assert outcomes == ["holds", "does not hold", "inconclusive"]
+    assert verdict([-1.0, -1.0], 1)["verdict"] == "inconclusive"
 
 
 def test_claims_are_judged_by_paired_differences():

@@ -18,9 +18,9 @@ for option in "max_rows", "max_columns", "max_colwidth":
 pd.set_option("display.expand_frame_repr", False)
 
 
-def show(study: Study, figure: Figure, name: str) -> None:
-    """Name the profile on a figure, write it to figures/NAME.png and display it."""
-    figure.text(1, 0, f"{study.profile} profile", ha="right", va="top", size=8, color="dimgrey")
+def show(study: Study, figure: Figure, name: str, profile: str = "") -> None:
+    """Name the profile on a figure, this run's unless given; write it to figures/NAME.png, and display it."""
+    figure.text(1, 0, f"{profile or study.profile} profile", ha="right", va="top", size=8, color="dimgrey")
     png = BytesIO()
     figure.savefig(png, format="png", dpi=100, bbox_inches="tight")
     plt.close(figure)

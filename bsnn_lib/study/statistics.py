@@ -26,5 +26,7 @@ def summarise(runs: pd.DataFrame, by: Sequence[str] = ("model", "per_class"), va
 def verdict(differences: ArrayLike, comparisons: int) -> dict[str, str | float]:
     """Judge the claim that these paired differences, one a seed, are negative."""
     mean, low, high = interval(differences, comparisons)
+    if np.ptp(np.asarray(differences)) < 1e-9:  # Two seeds can agree by chance, which says nothing of the spread.
+        low = high = np.nan
     outcome = HOLDS if high < 0 else FAILS if low > 0 else INCONCLUSIVE
     return {"verdict": outcome, "difference": mean, "ci_low": low, "ci_high": high}
