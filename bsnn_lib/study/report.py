@@ -1,5 +1,6 @@
 """report.html: the executed notebooks as one page, without their code."""
 
+import re
 from pathlib import Path
 
 import nbformat
@@ -18,6 +19,7 @@ def write_report(folder: Path, profile: str) -> Path:
         cells.append(nbformat.v4.new_markdown_cell(link))
         for cell in notebook.cells:
             if cell.cell_type == "markdown" or cell.get("outputs"):
+                cell.source = re.sub(r"\]\((\w+)\.ipynb\)", r"](#\1)", cell.source)  # links between notebooks
                 cell.id = f"cell-{len(cells)}"  # unique across the notebooks
                 cells.append(cell)
     heading = f"The BSNN study, {profile} profile"

@@ -10,6 +10,7 @@ from typing import Any
 
 import papermill
 from ipykernel.kernelspec import write_kernel_spec
+from traitlets.config import Config
 
 from bsnn_lib.atomic import replacing
 from bsnn_lib.datasets.mnist import full_digits
@@ -75,12 +76,14 @@ def run_study(names: Sequence[str], given: Mapping[str, str], environment: Mappi
         for notebook in notebooks:
             start, taken = time.perf_counter(), defaults_of(notebook)
             values = {name: value for name, value in (places | parameters).items() if name in taken}
-            _execute(notebook, folder / "notebooks" / notebook.name, values)
+            _execute(notebook, folder / "notebooks" / notebook.name, values, jupyter)
             write_manifest(folder, notebook.stem, parameters, time.perf_counter() - start)
     return write_report(folder, places["profile"])
 
 
-def _execute(notebook: Path, executed: Path, parameters: dict[str, Any]) -> None:
+def _execute(notebook: Path, executed: Path, parameters: dict[str, Any], private_folder: str) -> None:
+    # Over TCP, a kernel's traffic is open to the machine's other users, and each kernel warns of it.
+    sockets = {"transport": "ipc", "ip": f"{private_folder}/kernel"} if os.name == "posix" else {}
     failure = None
     with replacing(executed) as partial:
         try:
@@ -91,6 +94,7 @@ def _execute(notebook: Path, executed: Path, parameters: dict[str, Any]) -> None
                 kernel_name="python3",
                 progress_bar={"desc": f"{notebook.stem:26}"},
                 request_save_on_cell_execute=False,
+                config=Config(KernelManager=sockets),
             )
         except papermill.PapermillExecutionError as error:
             failure = error  # The executed notebook is kept all the same: it shows the traceback.
