@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 import torch
+from sklearn.base import clone
 
 from bsnn_lib import BSNN
 from bsnn_lib.blocks.reselection import candidates_of
@@ -12,7 +13,7 @@ from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.models import bsnn
 from bsnn_lib.study.concepts import learn_in_turn
 from bsnn_lib.study.inspection import layer_report
-from bsnn_lib.study.readings import INTEGRATED, RESELECTED, ROWS, TabledBSNN
+from bsnn_lib.study.readings import INTEGRATED, RESELECTED, ROWS, PooledBSNNWithoutRecall, TabledBSNN
 
 TRAIN, HELD_OUT = quick_digits().pool.draw(10, 100), quick_digits().validation.take(slice(500))
 
@@ -85,9 +86,16 @@ def test_the_selection_feeds_back_into_reconstruction(model):
         model.selection([5, 11])
 
 
-def test_learning_in_turn_ends_near_learning_at_once():
-    steps = learn_in_turn(BSNN(random_state=100), TRAIN, HELD_OUT)
-    assert steps.error.iloc[-1] < steps["all at once"].iloc[-1] + 3
+def test_on_the_same_features_learning_in_turn_gives_the_classifiers_of_learning_at_once():
+    # Two runs of contrastive divergence differ by about 2 points of error, which would hide a fault. So both models
+    # get the same blocks 1 and 2 and no sampled copies. test_results.py has the plain comparison, over ten seeds.
+    in_turn = PooledBSNNWithoutRecall(TRAIN.X[TRAIN.y < 6], random_state=100)
+    at_once = clone(in_turn).fit(*TRAIN)
+    steps = learn_in_turn(in_turn, TRAIN, HELD_OUT)
+    for ours, expected in zip(*(model.pathway_proba(HELD_OUT.X).values() for model in (in_turn, at_once)), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-3)
+    assert steps.known.tolist() == [6, 7, 8, 9, 10]
+    assert steps.error.iloc[-1] == pytest.approx(100 * (1 - at_once.score(*HELD_OUT)), abs=3)
     assert steps.AUROC.iloc[0] > 70
 
 

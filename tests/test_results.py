@@ -1,4 +1,4 @@
-"""The figures in the README are those of the committed full run, and its tables those of its runs."""
+"""The committed full run: its tables follow from its answers, and the README and the docs quote them rightly."""
 
 import re
 
@@ -61,3 +61,8 @@ def test_each_table_follows_from_the_recorded_answers(name, dataset):
     for row in full(name).itertuples():
         errors = [np.mean(answers[f"{dataset}/{row.model}/{row.per_class}/{seed}"] != truth) for seed in range(10)]
         assert (row.mean, row.seeds, row.n_test) == (pytest.approx(100 * np.mean(errors), abs=1e-3), 10, len(truth))
+
+
+def test_learning_in_turn_ends_near_learning_at_once():
+    added = full("new_concepts").query("measure == 'difference'").set_index("model").ci_high
+    assert added["BSNN"] < 3 and added["BSNNPlus"] < 0.5
