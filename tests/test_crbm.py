@@ -55,7 +55,7 @@ def test_huge_inputs_give_finite_probabilities():
 def test_a_training_step_follows_the_autograd_gradient(channels):
     crbm, data = random_crbm(0, k=4, channels=channels, width=3, side=(8, 8))
     crbm.weight *= 0.1
-    learning = ContrastiveDivergence(steps=1, batch=2, rate=0.5, largest_step=1e9)
+    learning = ContrastiveDivergence(steps=1, batch=2, rate=0.5, largest_step=1e9, bfloat16=False)
     replay = torch.Generator().manual_seed(7)
     visible = data[torch.randint(3, (2,), generator=replay)]
     recalled = crbm.reconstruct(sample_hidden(crbm.hidden(visible), replay))
@@ -67,7 +67,19 @@ def test_a_training_step_follows_the_autograd_gradient(channels):
     torch.testing.assert_close(crbm.weight - start.weight.detach(), expected)
 
 
-@pytest.mark.parametrize(("channels", "width"), [(1, 7), (3, 2), (4, 5)])
+def test_bfloat16_changes_a_step_far_less_than_another_sample_does():
+    def step(seed, bfloat16):
+        crbm, data = random_crbm(0, k=8, channels=8, width=3, side=(18, 18))
+        crbm = CRBM(0.1 * crbm.weight.float(), crbm.hidden_bias.float(), crbm.visible_bias.float())
+        start, learning = crbm.weight.clone(), ContrastiveDivergence(steps=1, bfloat16=bfloat16)
+        learning.train(crbm, data[:1].float(), torch.Generator().manual_seed(seed))
+        return crbm.weight - start
+
+    rounding, sampling = ((step(*other) - step(0, False)).norm() for other in [(0, True), (1, False)])
+    assert 0 < rounding < sampling / 3
+
+
+@pytest.mark.parametrize(("channels", "width"), [(1, 7), (1, 2), (3, 2), (4, 5)])
 def test_reconstruction_is_the_adjoint_of_convolution(channels, width):
     crbm, visible = random_crbm(1, k=3, channels=channels, width=width, side=(10, 12))
     convolved = F.conv2d(visible, crbm.weight)

@@ -22,7 +22,10 @@ def pools(hidden: Tensor) -> Tensor:
 
 @dataclass
 class CRBM:
-    """Gaussian visible units (n, c, v, v), and binary hidden units (n, k, v - w + 1, v - w + 1) in pools of 2×2."""
+    """Gaussian visible units (n, c, v, v), and binary hidden units (n, k, v - w + 1, v - w + 1) in pools of 2×2.
+
+    A convolution runs in the precision of its input. Probabilities and correlations come in that of the weights.
+    """
 
     weight: Tensor  # W: (k, c, w, w)
     hidden_bias: Tensor  # b: (k,)
@@ -30,18 +33,15 @@ class CRBM:
 
     def _odds(self, visible: Tensor) -> tuple[Tensor, Tensor]:
         """exp(W̃ * v + b) for each hidden unit, and its sum over each pool."""
-        # Channels-last weights give channels-last maps, so that the members of a pool are long contiguous runs.
-        weight = torch.empty_like(self.weight, memory_format=torch.channels_last).copy_(self.weight)
         # exp2 takes a quarter of the time of exp.
-        power = F.conv2d(visible, weight.div_(math.log(2)), self.hidden_bias / math.log(2))
-        odds = power.clamp_(max=LARGEST_POWER).exp2_()
+        weight, bias = _laid_out(self.weight / math.log(2), visible), (self.hidden_bias / math.log(2)).to(visible)
+        odds = F.conv2d(visible, weight, bias).to(self.weight).clamp_(max=LARGEST_POWER).exp2_()
         return odds, F.avg_pool2d(odds, 2, divisor_override=1)
 
     def hidden(self, visible: Tensor) -> Tensor:
         """P(h = 1 | v): a softmax over a pool's four units and "all off", as equation 2 allows one unit at most."""
         odds, total = self._odds(visible)
-        pools(odds).div_(total.add_(1).permute(0, 2, 3, 1))
-        return odds
+        return odds.div_(F.interpolate(total.add_(1), scale_factor=2))
 
     def pooled(self, visible: Tensor) -> Tensor:
         """P(p = 1 | v): that some unit of the pool is on."""
@@ -58,15 +58,14 @@ class CRBM:
         """Equation 3, Σ_k s_k (W^k * H^k), plus the visible bias. Without `s`, (k,) or (n, k), every s_k is 1."""
         if s is not None:
             hidden = hidden * s[..., None, None]
-        # conv_transpose2d is six times slower onto one channel, so convolve with each of the filters' columns as a
-        # channel of its own, and add the results side by side.
-        width = self.weight.shape[-1]
-        columns = self.weight.flip(2).permute(3, 1, 0, 2).flatten(0, 1)[..., None]
-        parts = F.conv2d(hidden, columns, padding=(width - 1, 0)).unflatten(1, (width, -1)).unbind(1)
-        visible = F.pad(parts[0], (0, width - 1))
-        for shift, part in enumerate(parts[1:], start=1):
-            visible[..., shift : shift + part.shape[-1]] += part
-        return visible.add_(self.visible_bias)
+        _, channels, _, width = self.weight.shape
+        if channels > 1:
+            return F.conv_transpose2d(hidden, _laid_out(self.weight, hidden)).add_(self.visible_bias)
+        # Onto one channel that is six times slower than convolving with each of the filters' columns as a channel of
+        # its own, and then shifting the j-th by j: rows that are one too short for their memory do the shifting.
+        columns = F.conv2d(hidden, _laid_out(self.weight.flip(2).permute(3, 0, 2, 1), hidden), padding=(width - 1, 0))
+        shifted = F.pad(columns.transpose(1, 2), (0, width)).flatten(2)[..., :-width].unflatten(2, (width, -1))
+        return shifted.sum(2)[:, None].add_(self.visible_bias)
 
     def reconstruction_error(self, visible: Tensor) -> float:
         """‖v - v'‖² / ‖v‖², with v' reconstructed from the hidden probabilities."""
@@ -74,7 +73,18 @@ class CRBM:
 
     def correlation(self, visible: Tensor, hidden: Tensor) -> Tensor:
         """Σ h v over images and positions, shaped like W. For h = P(h | v) it is -∂(free energy)/∂W."""
-        return conv2d_weight(visible, self.weight.shape, hidden)
+        return conv2d_weight(_laid_out(visible, visible), self.weight.shape, hidden.to(visible)).to(self.weight)
+
+
+def _laid_out(tensor: Tensor, maps: Tensor) -> Tensor:
+    """A channels-last copy in the maps' precision. That layout is the fastest, and `to` skips it for one channel."""
+    return torch.empty_like(tensor, dtype=maps.dtype, memory_format=torch.channels_last).copy_(tensor)
+
+
+def _uniform(shape: torch.Size, generator: torch.Generator) -> Tensor:
+    """Random numbers between 0 and 1, in steps of 2⁻¹⁶. Drawing takes one thread only, so each 64 bits make four."""
+    bits = torch.empty(shape.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None, generator=generator)
+    return bits.view(torch.int16)[: shape.numel()].view(shape).float().add_(2**15 + 0.5).div_(2**16)
 
 
 def sample_hidden(probabilities: Tensor, generator: torch.Generator) -> Tensor:
@@ -82,10 +92,10 @@ def sample_hidden(probabilities: Tensor, generator: torch.Generator) -> Tensor:
     states = torch.empty_like(probabilities)
     members, chosen = pools(probabilities), pools(states)
     # The number falls in the first member's share of 0..1, or the second's, and so on, or beyond them all.
-    left = torch.rand(members.shape[2:], generator=generator).to(probabilities.device)
+    left = _uniform(members.shape[2:], generator).to(probabilities)
     passed = torch.zeros_like(left)
     for row, column in (0, 0), (0, 1), (1, 0), (1, 1):
-        reached = left.sub_(members[row, column]).clamp(max=0).sign_().neg_()
+        reached = torch.lt(left.sub_(members[row, column]), 0, out=torch.empty_like(left))
         torch.sub(reached, passed, out=chosen[row, column])
         passed = reached
     return states
@@ -101,18 +111,21 @@ class ContrastiveDivergence:
     momentum: float = 0.5
     activity: float = 0.02  # the mean probability of a hidden unit that the biases aim for
     largest_step: float = 1.0  # the norm of one filter's gradient
+    # Convolve in bfloat16, on a processor that is faster at it. Its rounding is far below the noise of sampling.
+    bfloat16: bool = any(map(torch.cpu.get_capabilities().get, ["avx512_bf16", "amx_bf16"]))
 
     def train(self, crbm: CRBM, data: Tensor, generator: torch.Generator) -> list[float]:
         """Change `crbm` in place. Return each step's relative squared error, reconstructing from sampled states."""
-        data = data.contiguous(memory_format=torch.channels_last)
-        power = float(data.square().mean())
+        # With one channel the convolutions are too light for bfloat16 to repay its conversions.
+        precision = torch.bfloat16 if self.bfloat16 and data.is_cpu and data.shape[1] > 1 else data.dtype
+        power = float(torch.linalg.vector_norm(data, dim=(1, 2, 3)).square().mean()) / data[0].numel()
         velocity = torch.zeros_like(crbm.weight)
         errors = []
         for step in range(self.steps):
-            visible = data[torch.randint(len(data), (self.batch,), generator=generator)]
+            visible = data[torch.randint(len(data), (self.batch,), generator=generator)].to(precision)
             hidden = crbm.hidden(visible)
-            recalled = crbm.reconstruct(sample_hidden(hidden, generator))
-            residual = visible - recalled
+            recalled = crbm.reconstruct(sample_hidden(hidden, generator).to(precision))
+            residual = (visible - recalled).to(data)
             errors.append(float(residual.square().mean()) / power)
             if not errors[-1] < 100 * max(errors[0], 1):
                 raise DivergenceError(
