@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from bsnn_lib.blocks.chunks import in_chunks
+
 COMPONENTS = 160
 GAMMA = 1.2
 RIDGE = 0.02
@@ -31,8 +33,13 @@ def ridge_weights(codes: Tensor, labels: Tensor, classes: int) -> Tensor:
     return torch.linalg.solve_triangular(lower.T, halfway, upper=True).contiguous()
 
 
-def _own_lead(scores: Tensor, labels: Tensor) -> Tensor:
+def own_lead(scores: Tensor, labels: Tensor) -> Tensor:
+    """By how much each row's own class leads the best of the others."""
     return scores.gather(1, labels[:, None])[:, 0] - scores.scatter(1, labels[:, None], -torch.inf).amax(1)
+
+
+def _leads(codes: Tensor, labels: Tensor, landmarks: Tensor, weights: Tensor, rows: Tensor) -> Tensor:
+    return in_chunks(lambda some: own_lead(kernel(codes[some], landmarks) @ weights, labels[some]), rows, 500)
 
 
 @dataclass
@@ -67,8 +74,7 @@ class Readout:
         rows, waiting = order[:FIRST_LANDMARKS], order[FIRST_LANDMARKS:]
         weights = ridge_weights(codes[rows], labels[rows], classes)
         for _ in range(ROUNDS):
-            landmarks = codes[rows]
-            lead = torch.cat([_own_lead(kernel(codes[i], landmarks) @ weights, labels[i]) for i in waiting.split(500)])
+            lead = _leads(codes, labels, codes[rows], weights, waiting)
             count = min(MORE_LANDMARKS, int((lead < SURE).sum()))
             if count == 0:
                 break

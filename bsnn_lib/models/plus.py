@@ -1,6 +1,5 @@
 """BSNNPlus: the paper's blocks behind a retina, with replay, a kernel read-out and re-selection by matching."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, NamedTuple
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from bsnn_lib.blocks.chunks import in_chunks
 from bsnn_lib.blocks.figure import figure
 from bsnn_lib.blocks.hierarchy import correlate, edges_and_bars, episodic_maps, learn_parts, position_code, respond
 from bsnn_lib.blocks.matching import mismatch
@@ -51,16 +51,6 @@ class Explanation:
     reselected: bool  # whether the call was close enough for the mismatch to count
 
 
-def _in_chunks(function: Callable[[Tensor], Tensor], images: Tensor, size: int = 100) -> Tensor:
-    """Small chunks stay in the CPU's caches. Writing each into its place spares a second copy of the whole."""
-    first = function(images[:size])
-    results = first.new_empty(len(images), *first.shape[1:])
-    results[:size] = first
-    for start in range(size, len(images), size):
-        results[start : start + size] = function(images[start : start + size])
-    return results
-
-
 def _close_calls(scores: Tensor, doubt: float) -> Tensor:
     best, second = scores.topk(2).values.T
     return (best - second < doubt).nonzero()[:, 0]
@@ -80,7 +70,7 @@ class BSNNPlus(ConceptLearner):
     The class attributes and the short methods are the parts that the ablation replaces.
     """
 
-    batch_size = 1000  # A large batch gathers enough close calls to be worth a pass of the later pathways.
+    batch_size = 2500  # A large batch gathers enough close calls to be worth a pass of the later pathways.
     looks: ClassVar[dict[str, Look]] = {
         "episodic": Look(deskew=0.0, aspect=0.5, doubt=torch.inf, share=1.0),
         "semantic": Look(deskew=1.0, aspect=0.6, doubt=0.4, share=0.85),
@@ -94,7 +84,7 @@ class BSNNPlus(ConceptLearner):
     most_exemplars: ClassVar[int] = 300  # of each class
 
     def _see(self, images: Tensor) -> Tensor:
-        return _in_chunks(lambda chunk: fixate(figure(chunk)), images, 250)
+        return in_chunks(lambda chunk: fixate(figure(chunk)), images, 500)
 
     def _view(self, name: str, seen: Tensor) -> Tensor:
         look = self.looks[name]
@@ -139,14 +129,14 @@ class BSNNPlus(ConceptLearner):
     def _learn_pathway(
         self, name: str, seen: Tensor, labels: Tensor, sources: Tensor, generator: torch.Generator
     ) -> Readout:
-        viewed = _in_chunks(partial(self._view, name), seen)
+        viewed = in_chunks(partial(self._view, name), seen)
 
         def features(rows: Tensor) -> Tensor:
             images, original = viewed[sources[rows]], rows[:, None, None] < len(seen)
             return self._features(name, images.where(original, self._replay(name, images, generator)))
 
         rows = torch.arange(len(sources), device=sources.device)
-        return self.readout.fit(_in_chunks(features, rows, 64), labels[sources], len(self.learnt_), generator)
+        return self.readout.fit(in_chunks(features, rows, 64), labels[sources], len(self.learnt_), generator)
 
     def _remember(self, seen: Tensor, labels: Tensor, sources: Tensor) -> None:
         """Keep the examples of each class that the read-outs lean on most, for re-selection and `partial_fit`."""
@@ -156,7 +146,7 @@ class BSNNPlus(ConceptLearner):
         order = reliance.argsort(descending=True)
         kept = torch.cat([order[labels[order] == label][: self.most_exemplars] for label in range(len(self.learnt_))])
         self.exemplars_, self.labels_ = (255 * seen[kept]).round().byte(), labels[kept]
-        self.codes_ = _in_chunks(self._encode, seen[kept])
+        self.codes_ = in_chunks(self._encode, seen[kept])
 
     def _partial_fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
         self._fit(torch.cat([self.exemplars_ / 255, seen]), torch.cat([self.labels_, labels]), generator)
@@ -166,8 +156,10 @@ class BSNNPlus(ConceptLearner):
         return self.readouts_[name].encode(self._features(name, self._view(name, seen)))
 
     def _scores(self, name: str, seen: Tensor) -> Tensor:
-        features = _in_chunks(partial(self._features, name), _in_chunks(partial(self._view, name), seen, 250), 50)
-        return _in_chunks(self.readouts_[name].scores, features, 250)
+        def scores(some: Tensor) -> Tensor:
+            return self.readouts_[name].scores(in_chunks(partial(self._features, name), self._view(name, some), 50))
+
+        return in_chunks(scores, seen, 500)
 
     def _integrated(self, seen: Tensor) -> Tensor:
         """Block 5: each pathway in turn looks at the images that are still in doubt."""
@@ -190,7 +182,7 @@ class BSNNPlus(ConceptLearner):
             return correlate(episodic_maps(self._view("semantic", images), self.filters_), self.axes_)
 
         called, chosen = witnesses.unique(return_inverse=True)
-        return mismatch(maps(seen), _in_chunks(maps, self.exemplars_[called] / 255), chosen)
+        return mismatch(maps(seen), in_chunks(maps, self.exemplars_[called] / 255), chosen)
 
     def _reselected(self, seen: Tensor, scores: Tensor) -> Tensor:
         """Block 6: among the candidates, the scores shift towards those that leave least of the image unexplained."""

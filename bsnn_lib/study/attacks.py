@@ -3,15 +3,10 @@
 import numpy as np
 import torch
 
+from bsnn_lib.blocks.readout import own_lead
 from bsnn_lib.datasets.arrays import Labelled, unit_range
 from bsnn_lib.models.plus import BSNNPlus
 from bsnn_lib.study.stand_in import stand_in
-
-
-def _margins(scores: torch.Tensor, labels: np.ndarray) -> torch.Tensor:
-    """By how much the right class leads the best of the others."""
-    right = torch.from_numpy(labels).to(scores.device)[:, None]
-    return scores.gather(1, right)[:, 0] - scores.scatter(1, right, -torch.inf).amax(1)
 
 
 def gradient_attack(model: BSNNPlus, digits: Labelled, bound: float, steps: int) -> np.ndarray:
@@ -23,7 +18,8 @@ def gradient_attack(model: BSNNPlus, digits: Labelled, bound: float, steps: int)
         if len(active) == 0:
             break
         images = torch.tensor(moved[active], device=model.device, requires_grad=True)
-        (gradient,) = torch.autograd.grad(_margins(stand_in(model, images), digits.y[active]).sum(), images)
+        margins = own_lead(stand_in(model, images), torch.tensor(digits.y[active], device=model.device))
+        (gradient,) = torch.autograd.grad(margins.sum(), images)
         direction = torch.nn.functional.normalize(gradient.nan_to_num().flatten(1), p=1).view_as(images).cpu().numpy()
         velocity[active] = 0.8 * velocity[active] + direction
         change = moved[active] - clean[active] - bound / 4 * np.sign(velocity[active])
@@ -35,7 +31,8 @@ def score_attack(model: BSNNPlus, digits: Labelled, bound: float, steps: int) ->
     """Random search on `predict_proba` alone: push a square to the bound, and keep it if the margin shrinks."""
 
     def margins(images: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return _margins(torch.from_numpy(model.predict_proba(images)).clamp(min=1e-300).log(), labels).numpy()
+        log_proba = torch.from_numpy(model.predict_proba(images)).clamp(min=1e-300).log()
+        return own_lead(log_proba, torch.from_numpy(labels)).numpy()
 
     rng, clean = np.random.default_rng(0), unit_range(digits.X)
     moved, margin = clean.copy(), margins(clean, digits.y)
