@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import pandas as pd
 
 from bsnn_lib.datasets.omniglot import official_runs
@@ -11,15 +10,15 @@ from bsnn_lib.models.base import ImageClassifier
 from bsnn_lib.models.cnn import CNN
 from bsnn_lib.models.peers import HogSVM, PixelSVM, ScatteringPlus, ScatteringSVM
 from bsnn_lib.models.plus import BSNNPlus
-from bsnn_lib.study.answers import answers
 from bsnn_lib.study.protocol import Study
 from bsnn_lib.study.readings import INTEGRATED, TabledBSNN
-from bsnn_lib.study.runs import run_grid
+from bsnn_lib.study.runs import Task, run_grid, run_tasks
 from bsnn_lib.study.statistics import verdict
 from bsnn_lib.study.tables import table_data
 
 PLUS = "BSNNPlus"
 CHEAP_PEERS: dict[str, ImageClassifier] = {"Pixel SVM": PixelSVM(), "HOG SVM": HogSVM()}
+WITH_CHEAP_PEERS = {PLUS: BSNNPlus()} | CHEAP_PEERS
 CNN_SEEDS = 5
 # Error in percent, without pretraining or unlabelled images, each under its authors' own protocol.
 PUBLISHED = pd.DataFrame(
@@ -64,31 +63,23 @@ def against_peers(runs: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _errors(study: Study, tasks: dict[tuple, tuple]) -> pd.DataFrame:
-    """Errors for tasks given as (dataset, model, seed) → (model, training set, test set)."""
-    jobs = [(study.seeded(model, key[2]), train, {"": test.X}) for key, (model, train, test) in tasks.items()]
-    results = zip(tasks.items(), study.map(answers, jobs), strict=True)
-    rows = [(*key[:3], 100 * np.mean(said[""][""] != test.y)) for (key, (*_, test)), said in results]
-    return pd.DataFrame(rows, columns=["dataset", "model", "seed", "error"])
-
-
 def other_collections(study: Study, per_class: int = 5) -> pd.DataFrame:
     """Each seed makes its own collections: the first images of a class train, and the rest test."""
-    tasks = {}
+    tasks = []
     for seed in study.choose(quick=study.seeds[:1], full=study.seeds):
         for dataset, images in collections(per_class + study.choose(quick=5, full=20), seed).items():
             split = per_class * len(set(images.y))
-            for name, model in ({PLUS: BSNNPlus()} | CHEAP_PEERS).items():
-                tasks[dataset, name, seed] = model, images.take(slice(split)), images.take(slice(split, None))
-    return _errors(study, tasks)
+            train, tests = images.take(slice(split)), {dataset: images.take(slice(split, None))}
+            tasks += [Task(name, model, seed, train, tests) for name, model in WITH_CHEAP_PEERS.items()]
+    return run_tasks(study, tasks)
 
 
 def omniglot(study: Study) -> pd.DataFrame:
     """The mean error over the 20 official runs, for each seed. The runs are fixed, so a seed changes only the model."""
-    tasks = {
-        ("omniglot", name, seed, number): (model, *run)
-        for number, run in enumerate(official_runs(study.data_dir))
-        for name, model in ({PLUS: BSNNPlus()} | CHEAP_PEERS).items()
+    tasks = [
+        Task(name, model, seed, train, {"omniglot": test})
+        for train, test in official_runs(study.data_dir)
+        for name, model in WITH_CHEAP_PEERS.items()
         for seed in (study.seeds if name == PLUS else study.seeds[:1])  # The SVMs draw no random numbers.
-    }
-    return _errors(study, tasks).groupby(["dataset", "model", "seed"], sort=False, as_index=False).mean()
+    ]
+    return run_tasks(study, tasks).groupby(["dataset", "model", "seed"], sort=False, as_index=False).error.mean()

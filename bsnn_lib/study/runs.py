@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,35 @@ from bsnn_lib.study.protocol import Study
 COLUMNS = ["dataset", "model", "per_class", "seed", "error", "n_test"]
 
 
+class Task(NamedTuple):
+    """One fit, and the test sets for it by name."""
+
+    name: str
+    model: ImageClassifier
+    seed: int
+    train: Labelled
+    tests: Mapping[str, Labelled]
+
+
+def run_tasks(study: Study, tasks: Sequence[Task]) -> pd.DataFrame:
+    """One row a run: the COLUMNS, with the error in percent, and the arrays `answers` and `truth`.
+
+    A model with several rows keeps their names, with its own name, unless that is empty, after " | ".
+    """
+    jobs = [
+        (study.seeded(model, seed), train, {dataset: test.X for dataset, test in tests.items()})
+        for _, model, seed, train, tests in tasks
+    ]
+    runs = []
+    for (name, _, seed, train, tests), result in zip(tasks, study.map(answers, jobs), strict=True):
+        size = len(train.y) // len(np.unique(train.y))
+        for dataset, (_, truth) in tests.items():
+            for row, said in result[dataset].items():
+                model = " | ".join(filter(None, [row, name]))
+                runs.append((dataset, model, size, seed, 100 * np.mean(said != truth), len(truth), said, truth))
+    return pd.DataFrame(runs, columns=[*COLUMNS, "answers", "truth"])
+
+
 def run_grid(
     study: Study,
     models: Mapping[str, ImageClassifier],
@@ -24,21 +54,9 @@ def run_grid(
     sizes: Sequence[int],
     seeds: Sequence[int],
 ) -> pd.DataFrame:
-    """Fit every model to the same draws from `pool`, and test it on each of `tests`.
-
-    One row a run: the COLUMNS, with the error in percent, and the arrays `answers` and `truth`. A model with
-    several rows keeps their names, with its own name, unless that is empty, after " | ".
-    """
-    grid = list(product(models, sizes, seeds))
-    images = {dataset: test.X for dataset, test in tests.items()}
-    jobs = [(study.seeded(models[name], seed), pool.draw(size, seed), images) for name, size, seed in grid]
-    runs = []
-    for (name, size, seed), result in zip(grid, study.map(answers, jobs), strict=True):
-        for dataset, (_, truth) in tests.items():
-            for row, said in result[dataset].items():
-                model = " | ".join(filter(None, [row, name]))
-                runs.append((dataset, model, size, seed, 100 * np.mean(said != truth), len(truth), said, truth))
-    return pd.DataFrame(runs, columns=[*COLUMNS, "answers", "truth"])
+    """Fit every model to the same draws from `pool`, and test it on each of `tests`, as `run_tasks` does."""
+    grid = product(models, sizes, seeds)
+    return run_tasks(study, [Task(name, models[name], seed, pool.draw(size, seed), tests) for name, size, seed in grid])
 
 
 def record(study: Study, runs: pd.DataFrame) -> None:
