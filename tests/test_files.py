@@ -72,6 +72,12 @@ def test_a_file_reads_the_same_alone_and_among_others(digits, tmp_path):
     assert HMAX().fit(X, y).score(X, y) == 1
 
 
+def test_files_of_one_shape_are_framed_together_as_they_would_be_alone(tmp_path):
+    files = write(FORMS["28 pixels"], quick_digits().validation.take(slice(60)), tmp_path)
+    alone = np.concatenate([read_images(file).X for file in files])
+    np.testing.assert_allclose(read_images(files).X, alone.astype(int), atol=1)
+
+
 def test_labels_are_folder_names_and_litter_is_passed_over(digits, tmp_path):
     for place in ["e\u0301 x/a", "字/deeper/b", "007/c", ".hidden/d", "__MACOSX/e"]:
         scan(digits.X[0], tmp_path / place, None)

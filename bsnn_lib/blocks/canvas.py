@@ -9,16 +9,17 @@ from torch import Tensor
 SMALLEST, LARGEST = 28, 48  # The sides that digit-sized filters suit.
 
 
-def gaussian(offsets: Tensor, sigma: float) -> Tensor:
+def gaussian(offsets: Tensor, sigma: float | Tensor) -> Tensor:
     return torch.exp(-0.5 * (offsets / sigma) ** 2)
 
 
-def blur(maps: Tensor, sigma: float) -> Tensor:
-    """Gaussian blur of the last two axes, with zeros beyond the edge."""
+def blur(maps: Tensor, sigma: float | Tensor) -> Tensor:
+    """Gaussian blur of the last two axes, with zeros beyond the edge. An (n, 1, 1) sigma gives each map its own."""
 
     def matrix(side: int) -> Tensor:
         at = torch.arange(side, dtype=maps.dtype, device=maps.device)
-        return gaussian(at[:, None] - at, sigma) / (sigma * math.sqrt(2 * math.pi))
+        # Farther out the weights would be subnormal numbers, which are slow to multiply.
+        return gaussian(((at[:, None] - at) / sigma).clamp(-8, 8), 1.0) / (sigma * math.sqrt(2 * math.pi))
 
     return matrix(maps.shape[-2]) @ maps @ matrix(maps.shape[-1])
 

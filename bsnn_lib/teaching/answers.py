@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -11,9 +10,8 @@ import numpy as np
 
 from bsnn_lib.datasets.files import image_files
 from bsnn_lib.models.base import ImageClassifier
-from bsnn_lib.teaching.reading import read_each
+from bsnn_lib.teaching.reading import read_batches
 
-BATCH = 32
 # A spreadsheet would run what starts like a formula, and turn 007, 1e3 or 1-2 into other numbers or dates.
 NOT_TEXT = re.compile(r"\s*[=+\-@'].*|(?!(0|[1-9]\d{0,14})$)\d[\d.,:/%eE+\- ]*", re.DOTALL | re.ASCII)
 
@@ -33,11 +31,10 @@ def write_answers(model: ImageClassifier, paths: Iterable[Path], out: TextIO) ->
             files += image_files(path)
         except (ValueError, OSError) as error:
             yield error
-    results = read_each(files)
-    while batch := list(islice(results, BATCH)):
-        yield from (result for _, result in batch if isinstance(result, ValueError))
-        if read := [(file, image) for file, image in batch if isinstance(image, np.ndarray)]:
-            names, images = zip(*read, strict=True)
+    for symbols, errors in read_batches(files):
+        yield from errors
+        if symbols:
+            names, images = zip(*symbols, strict=True)
             for name, proba in zip(names, model.predict_proba(np.stack(images)), strict=True):
                 label, runner_up = model.classes_[np.argsort(-proba, kind="stable")[:2]]
                 table.writerow([as_text(str(name)), as_text(label), f"{proba.max():.4f}", as_text(runner_up)])

@@ -3,6 +3,7 @@ besides: a close-up, the colour in which the symbol shows best, even light, and 
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -13,22 +14,37 @@ from skimage.filters import rank
 from torch import Tensor
 
 from bsnn_lib.blocks.canvas import blur
+from bsnn_lib.blocks.chunks import in_chunks
 from bsnn_lib.blocks.figure import figure
-from bsnn_lib.blocks.retina import fixate, moments, stroke_width
+from bsnn_lib.blocks.retina import SIDE, fixate, moments, stroke_width
 from bsnn_lib.teaching.finding import channels, detail, reduced, symbol_box
 
-CLOSE_UP = 192  # The symbol is worked on at between half of this size and all of it.
+SMALLEST, CLOSE_UP = 48, 192  # The sides between which a symbol is worked on.
 THINNEST = 0.4  # The least stroke width, as a share of the ink's standard deviation.
+CHUNK_PIXELS = 300_000
 
 
-def framed(picture: Image.Image) -> np.ndarray:
-    """The symbol in an RGB picture, as (32, 32) uint8, light on black. A blank picture raises a ValueError."""
-    close_up = reduced(picture.crop(symbol_box(picture)), CLOSE_UP)
-    ink = figure(torch.from_numpy(_unshaded(_grey(channels(close_up))))[None])
-    if not ink.any():
-        raise ValueError("the image is blank")
-    ink = F.interpolate(ink[None], scale_factor=CLOSE_UP // max(close_up.size), mode="bicubic")[0].clamp(0, 1)
-    return fixate(_thickened(ink))[0].mul(255).round().byte().numpy()
+def close_up(picture: Image.Image) -> np.ndarray:
+    """The symbol in an RGB picture, cut out, as grey in 0..1. A blank picture raises a ValueError."""
+    return _unshaded(_grey(channels(reduced(picture.crop(symbol_box(picture)), CLOSE_UP))))
+
+
+def framed(close_ups: Sequence[np.ndarray]) -> np.ndarray:
+    """The close-ups as (n, 32, 32) uint8, light on black; all black for one that has no ink."""
+    symbols = np.empty((len(close_ups), SIDE, SIDE), np.uint8)
+    # Alone, a small image costs far more in calls than in arithmetic, so those of one shape go together.
+    for shape in {grey.shape for grey in close_ups}:
+        alike = [index for index, grey in enumerate(close_ups) if grey.shape == shape]
+        greys = torch.from_numpy(np.stack([close_ups[index] for index in alike]))
+        symbols[alike] = in_chunks(_symbols, greys, CHUNK_PIXELS // max(*shape, SMALLEST) ** 2)
+    return symbols
+
+
+def _symbols(greys: Tensor) -> Tensor:
+    ink = figure(greys)
+    if (larger := math.ceil(SMALLEST / max(ink.shape[1:]))) > 1:
+        ink = F.interpolate(ink[None], scale_factor=larger, mode="bicubic")[0].clamp(0, 1)
+    return fixate(_thickened(ink)).mul(255).round().byte()
 
 
 def _grey(colours: np.ndarray) -> np.ndarray:
@@ -42,7 +58,7 @@ def _grey(colours: np.ndarray) -> np.ndarray:
 def _unshaded(grey: np.ndarray) -> np.ndarray:
     """Take away a shadow whose edge is too abrupt for the retina. A median keeps such an edge, and no pen stroke."""
     rim = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
-    if max(grey.shape) <= CLOSE_UP / 4 or np.ptp(np.quantile(rim, [0.02, 0.98])) < 0.25:
+    if max(grey.shape) <= SMALLEST or np.ptp(np.quantile(rim, [0.02, 0.98])) < 0.25:
         return grey
     window = np.ones((max(grey.shape) // 12 * 2 + 1,) * 2, bool)
     ground = rank.median((255 * grey).astype(np.uint8), window).astype(np.float32) / 255
@@ -52,13 +68,14 @@ def _unshaded(grey: np.ndarray) -> np.ndarray:
 
 
 def _thickened(ink: Tensor) -> Tensor:
-    """(1, h, w) ink with its strokes at least THINNEST wide. Finer ones would fade when the symbol is shrunk."""
+    """(n, h, w) ink with its strokes at least THINNEST wide. Finer ones would fade when the symbol is shrunk."""
     _, _, xx, yy, _ = moments(ink)
-    spread = float(xx.maximum(yy).sqrt())
+    spread = xx.maximum(yy).sqrt()
     # Unblurred, the dots of a dithered stroke would each count as a fine one.
-    growth = (THINNEST * spread - float(stroke_width(blur(ink, max(0.5, spread / 30))))) / 2
-    if growth <= 0:
-        return ink
-    ink = F.pad(ink, [math.ceil(growth) + 1] * 4)
-    distance = torch.from_numpy(ndimage.distance_transform_edt(ink[0].numpy() < 0.4)).to(ink)
-    return ink.maximum((1 + growth - distance).clamp(0, 1))
+    growth = (THINNEST * spread - stroke_width(blur(ink, (spread / 30).clamp(min=0.5)[:, None, None]))) / 2
+    # The margin has room for the most that any stroke can grow, so that no image depends on the others.
+    ink = F.pad(ink, [math.ceil(THINNEST * max(ink.shape[1:]) / 4) + 1] * 4)
+    for image, pixels in zip(ink.numpy(), growth.tolist(), strict=True):
+        if pixels > 0 and image.any():
+            np.maximum(image, (1 + pixels - ndimage.distance_transform_edt(image < 0.4)).clip(0, 1), out=image)
+    return ink
