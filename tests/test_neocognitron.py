@@ -5,6 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from bsnn_lib.blocks.cells import interpolate
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.models import neocognitron
 from bsnn_lib.models.neocognitron import Neocognitron
@@ -89,3 +90,13 @@ def test_too_many_images_are_refused(monkeypatch):
     monkeypatch.setattr(neocognitron, "MOST_IMAGES", 9)
     with pytest.raises(ValueError, match="at most 9 images"):
         Neocognitron().fit(*quick_digits().pool.draw(1, 0))
+
+
+def test_the_modern_c4_interpolates_between_the_examples_of_one_class():
+    X, y = quick_digits().pool.take(np.r_[0:20, 20:60:10])  # Class 0 has more examples than the others.
+    model = Neocognitron(random_state=100).fit(X, y)
+    layers, network = model.responses(quick_digits().validation.X[:5]), model.network_
+    for label, members in enumerate(network.members):
+        rows = members[members >= 0]
+        expected = interpolate(torch.from_numpy(layers["S4"][:, rows, 0, 0]), network.top[rows] @ network.top[rows].T)
+        np.testing.assert_allclose(layers["C4"][:, label, 0, 0], expected, atol=1e-4)

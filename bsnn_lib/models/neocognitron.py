@@ -137,7 +137,7 @@ class Modern:
     planes: list[Planes]  # S2 and S3
     top: Tensor  # S4: each training image's C3, flattened to unit norm
     members: Tensor  # each class's rows of `top`, padded with -1: (classes, most)
-    mutual: Tensor  # the cosines between the rows of `top`
+    mutual: Tensor  # the cosines between each row of `top` and its class's `members`: (n, most)
 
     @staticmethod
     def see(images: Tensor, training_shape: list[int]) -> Tensor:
@@ -169,7 +169,10 @@ class Modern:
             planes.append(plasticity.add_if_silent(u, cells.mask(3, edge=1).to(u.device) / u.shape[1], theta, most))
         top = F.normalize(output(seen).flatten(1))
         members = [(labels == label).nonzero()[:, 0] for label in labels.unique()]
-        return cls(planes, top, pad_sequence(members, batch_first=True, padding_value=-1), top @ top.T)
+        mutual = top.new_zeros(len(top), max(map(len, members)))
+        for rows in members:
+            mutual[rows, : len(rows)] = top[rows] @ top[rows].T
+        return cls(planes, top, pad_sequence(members, batch_first=True, padding_value=-1), mutual)
 
     def layers(self, seen: Tensor) -> list[Tensor]:
         layers = self.lower_layers(seen, self.planes)
@@ -178,7 +181,7 @@ class Modern:
         by_class = s[:, self.members].masked_fill_(self.members < 0, 0)
         p, rank = by_class.topk(min(self.candidates, self.members.shape[1]))
         nearest = self.members.expand(len(s), -1, -1).gather(2, rank)
-        final = cells.interpolate(p, self.mutual[nearest[..., None], nearest[..., None, :]])
+        final = cells.interpolate(p, self.mutual[nearest[..., None], rank[..., None, :]])
         return [*layers, s[:, :, None, None], final[:, :, None, None]]
 
 
