@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.nn.grad import conv2d_weight
 
 LARGEST_POWER = 120.0  # Four times 2 to this power still fits in float32.
+# Without both the instructions and a oneDNN that may use them, bfloat16 is slower than float32.
+NATIVE_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16") and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 class DivergenceError(ArithmeticError):
@@ -61,8 +63,8 @@ class CRBM:
         _, channels, _, width = self.weight.shape
         if channels > 1:
             return F.conv_transpose2d(hidden, _laid_out(self.weight, hidden)).add_(self.visible_bias)
-        # Onto one channel that is six times slower than convolving with each of the filters' columns as a channel of
-        # its own, and then shifting the j-th by j: rows that are one too short for their memory do the shifting.
+        # Onto one channel, it is six times faster to convolve with each of the filters' columns, and add the results
+        # with the j-th shifted by j pixels. Padding their rows, and reading them back one pixel shorter, shifts them.
         columns = F.conv2d(hidden, _laid_out(self.weight.flip(2).permute(3, 0, 2, 1), hidden), padding=(width - 1, 0))
         shifted = F.pad(columns.transpose(1, 2), (0, width)).flatten(2)[..., :-width].unflatten(2, (width, -1))
         return shifted.sum(2)[:, None].add_(self.visible_bias)
@@ -77,7 +79,8 @@ class CRBM:
 
 
 def _laid_out(tensor: Tensor, maps: Tensor) -> Tensor:
-    """A channels-last copy in the maps' precision. That layout is the fastest, and `to` skips it for one channel."""
+    """A copy in the maps' precision, and channels-last, which is the fastest layout."""
+    # `to` and `contiguous` would leave the strides of a single channel as they are.
     return torch.empty_like(tensor, dtype=maps.dtype, memory_format=torch.channels_last).copy_(tensor)
 
 
@@ -111,8 +114,7 @@ class ContrastiveDivergence:
     momentum: float = 0.5
     activity: float = 0.02  # the mean probability of a hidden unit that the biases aim for
     largest_step: float = 1.0  # the norm of one filter's gradient
-    # Convolve in bfloat16, on a processor that is faster at it. Its rounding is far below the noise of sampling.
-    bfloat16: bool = any(map(torch.cpu.get_capabilities().get, ["avx512_bf16", "amx_bf16"]))
+    bfloat16: bool = NATIVE_BFLOAT16  # for the convolutions; its rounding is far below the noise of sampling
 
     def train(self, crbm: CRBM, data: Tensor, generator: torch.Generator) -> list[float]:
         """Change `crbm` in place. Return each step's relative squared error, reconstructing from sampled states."""
