@@ -61,7 +61,7 @@ def test_our_pipeline_improves_on_plain_scattering(train, validation, monkeypatc
 
 
 def test_the_cnn_learns(train, validation):
-    assert CNN(20, random_state=0).fit(*train.take(train.y < 2)).score(*validation.take(validation.y < 2)) >= 0.9
+    assert CNN(80, random_state=0).fit(*train.take(train.y < 2)).score(*validation.take(validation.y < 2)) >= 0.9
 
 
 def test_the_cnn_depends_on_its_seed_alone(train):
