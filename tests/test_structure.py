@@ -71,8 +71,9 @@ def test_weights_trust_a_calibrated_pathway_and_ignore_noise():
 @pytest.mark.parametrize(("features", "classes"), [(5, 2), (5, 3), (200, 2), (200, 3)])
 def test_softmax_matches_logistic_regression_on_all_the_features(features, classes):
     rows, labels = uniform(40, features), (torch.arange(40) % 5).clamp(max=classes - 1)
-    softmax = Softmax.fit(rows, labels, classes)
-    direct = LogisticRegression(C=100, class_weight="balanced", tol=1e-8, max_iter=5000)
+    softmax = Softmax.fit(rows, labels)
+    # For two classes scikit-learn has one weight vector, the difference of our two, which doubles the penalty.
+    direct = LogisticRegression(C=200 if classes == 2 else 100, class_weight="balanced", tol=1e-8, max_iter=5000)
     direct.fit(((rows - softmax.mean) / softmax.scale).double().numpy(), labels.numpy())
     new = uniform(20, features, seed=1)
     expected = direct.predict_proba(((new - softmax.mean) / softmax.scale).numpy())

@@ -70,7 +70,7 @@ class BSNN(ConceptLearner):
 
         average = F.normalize(F.one_hot(labels).T.float(), p=1)
         self.concepts_ = {name: average @ features[name][:n] for name in FUSED}
-        self.classifiers_ = {name: Softmax.fit(features[name], targets, classes) for name in self.pathways}
+        self.classifiers_ = {name: Softmax.fit(features[name], targets) for name in self.pathways}
 
         # The pathways are weighed by their answers on images that they did not learn, nor learn a recalled copy of.
         # A class's only example has to stay in every fold's training set.
@@ -79,7 +79,7 @@ class BSNN(ConceptLearner):
         for left_out in fold[fold >= 0].unique():
             learn = (fold != left_out).repeat(copies)
             for k, name in enumerate(FUSED):
-                classifier = Softmax.fit(features[name][learn], targets[learn], classes)
+                classifier = Softmax.fit(features[name][learn], targets[learn])
                 held_out[fold == left_out, k] = classifier.log_proba(features[name][:n][fold == left_out])
         self.weights_ = pathway_weights(held_out[fold >= 0], labels[fold >= 0], self.counts_.log())
 

@@ -167,7 +167,7 @@ class HMAX(ImageClassifier):
             raise ValueError(f"variant must be one of {list(VARIANTS)}, not {self.variant!r}")
         self.s2_ = VARIANTS[self.variant].learn(seen, generator)
         features = torch.cat([self.s2_.c2(batch) for batch in seen.split(self.batch_size)])
-        self.readout_ = Softmax.fit(features, labels, len(self.learnt_), C=100, floor=0)
+        self.readout_ = Softmax.fit(features, labels, C=100, floor=0)
 
     def _proba(self, seen: Tensor) -> Tensor:
         return self.readout_.log_proba(self.s2_.c2(seen)).exp()
