@@ -1,11 +1,8 @@
 """`bsnn bench`: our speed beside the peers', in one run on equal threads, and how it grows with the input."""
 
 import json
-import multiprocessing
-import resource
-import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from timeit import timeit
 
@@ -24,6 +21,7 @@ from bsnn_lib.models.plus import BSNNPlus
 from bsnn_lib.study.interfaces import time_interfaces
 from bsnn_lib.study.manifest import commit, hardware
 from bsnn_lib.study.protocol import Study
+from bsnn_lib.study.scaling import time_scaling
 
 
 def in_turn(*works: Callable[[], object], repeats: int) -> list[float]:
@@ -51,10 +49,13 @@ def crbm_training(train: Labelled) -> Iterator[tuple[str, str, float, float]]:
             normalize=False,
         )
         batches = torch.utils.data.TensorDataset(data.contiguous(), torch.zeros(len(data)))
-        ours, theirs = in_turn(
-            partial(learning.train, crbm, data, generator), partial(peer.fit, batches, learning.batch, 1), repeats=3
-        )
-        yield f"CRBM training, layer {number}", "learnergy's GaussianConvRBM", ours, theirs
+        ways = {f"CRBM training, layer {number}": learning}
+        if learning.bfloat16 and channels > 1:  # The peer works in float32, so show how much of the lead is precision.
+            ways[f"CRBM training, layer {number}, without bfloat16"] = replace(learning, bfloat16=False)
+        trainings = [partial(way.train, crbm, data, generator) for way in ways.values()]
+        *ours, theirs = in_turn(*trainings, partial(peer.fit, batches, learning.batch, 1), repeats=7)
+        for work, seconds in zip(ways, ours, strict=True):
+            yield work, "learnergy's GaussianConvRBM", seconds, theirs
 
 
 def few_shot(train: Labelled, digits: np.ndarray) -> Iterator[tuple[str, str, float, float]]:
@@ -72,38 +73,6 @@ def few_shot(train: Labelled, digits: np.ndarray) -> Iterator[tuple[str, str, fl
     yield "BSNNPlus: classify 10,000", "the CNN peer", plus_predict, cnn_predict
 
 
-def _peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-
-
-def _fit_and_test(train: Labelled, test: Labelled) -> dict[str, float]:
-    model = BSNNPlus(random_state=0)
-    (fit,) = in_turn(partial(model.fit, *train), repeats=1)
-    scores: list[float] = []
-    (predict,) = in_turn(lambda: scores.append(model.score(*test)), repeats=1)
-    sizes = {"classes": len(model.classes_), "training images": len(train.X), "test images": len(test.X)}
-    return sizes | {"fit s": fit, "classify s": predict, "peak MB": _peak_megabytes(), "error": 100 * (1 - scores[0])}
-
-
-def three_digit_numbers(digits: Labelled, per_class: int) -> Labelled:
-    """500 classes: the numbers 000 to 499, each written with three random digits side by side."""
-    rng, numbers = np.random.default_rng(0), np.tile(np.arange(500), per_class)
-    written = [digits.X[digits.y == digit] for digit in range(10)]
-    images = [np.hstack([rng.choice(written[int(digit)])[:, 4:-4] for digit in f"{number:03}"]) for number in numbers]
-    return Labelled(np.stack(images), numbers)
-
-
-def scaling(study: Study) -> Iterator[dict[str, float]]:
-    """BSNNPlus on ten times the images, and on 500 classes, each in a fresh process so that its memory is its own."""
-    pool, validation, test = study.digits
-    everything = Labelled(*map(np.concatenate, zip(pool, validation, strict=True)))
-    cases = [(everything.take(slice(len(everything.X) // share)), test) for share in (100, 10, 1)]
-    cases.append((cases[0][0], Labelled(*(np.concatenate([array] * 10) for array in test))))
-    cases.append((three_digit_numbers(pool, 5), three_digit_numbers(test, 2)))
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as executor:
-        yield from executor.map(_fit_and_test, *zip(*cases, strict=True))
-
-
 def bench_tables(study: Study) -> Iterator[str]:
     """Write bench_peers, bench_interfaces and bench_scaling as CSV, and bench.json. Yield each table as Markdown."""
     train = study.digits.pool.draw(10, 0)
@@ -117,7 +86,8 @@ def bench_tables(study: Study) -> Iterator[str]:
     )
     about = {"commit": commit(), "hardware": hardware(), "threads": torch.get_num_threads(), "torch": torch.__version__}
     write(study.folder / "bench.json", (json.dumps(about, indent=2) + "\n").encode())
-    for name, rows in {"peers": peers, "interfaces": time_interfaces(train, digits), "scaling": scaling(study)}.items():
+    tables = {"peers": peers, "interfaces": time_interfaces(train, digits), "scaling": time_scaling(study.digits)}
+    for name, rows in tables.items():
         table = pd.DataFrame(tqdm(rows, name, disable=None, leave=False)).round(3)
         write(study.folder / f"bench_{name}.csv", table.to_csv(index=False).encode())
         yield table.to_markdown(index=False)

@@ -1,7 +1,7 @@
 """Measure the references of `checks.check` again: `python -m bsnn_lib.study.references [NOTEBOOK...]`.
 
-A reference is the standard quick run's value. Another processor rounds differently, and sampling amplifies that at
-worst into what another model seed would give. So the tolerance comes from runs with the models' seeds shifted.
+Another processor rounds differently, and sampling amplifies that into what another model seed would give. So a
+reference is the mean of standard quick runs with the models' seeds shifted, and its tolerance comes from their spread.
 """
 
 import json
@@ -16,16 +16,17 @@ from bsnn_lib.atomic import write
 from bsnn_lib.study.checks import REFERENCES
 from bsnn_lib.study.runner import run_study
 
-SHIFTS = (0, 1000, 2000)
+SHIFTS = range(0, 6000, 1000)
 
 
 def tolerances(values: pd.DataFrame) -> pd.Series:
-    """Four standard deviations of the difference between two runs, for each row of (cells, runs) values."""
+    """Five standard deviations, for each row of (cells, runs) values: a check has hundreds of chances to fail."""
     variance = values.var(axis=1)
-    # So few runs estimate one cell's variance poorly, so it is averaged with that of its whole table.
-    spread = np.sqrt(2 * (variance + variance.mean()) / 2)
+    # So few runs estimate one cell's variance poorly, so it is averaged with that of its whole table. The mean's own
+    # variance is added to it.
+    spread = np.sqrt((variance + variance.mean()) / 2 * (1 + 1 / values.shape[1]))
     # A number that no seed moves can still differ by rounding.
-    return np.maximum(4 * spread, 0.01 + 0.01 * values.iloc[:, 0].abs())
+    return np.maximum(5 * spread, 0.01 + 0.01 * values.mean(axis=1).abs())
 
 
 def measure(notebooks: list[str]) -> None:
@@ -38,7 +39,7 @@ def measure(notebooks: list[str]) -> None:
             values = pd.DataFrame(
                 {shift: json.loads(Path(scratch, str(shift), path.name).read_bytes()) for shift in SHIFTS}
             )
-            table = pd.concat([values[0], tolerances(values)], axis=1).round(3)
+            table = pd.concat([values.mean(axis=1), tolerances(values)], axis=1).round(3)
             references[path.stem] = {cell: row.tolist() for cell, row in table.iterrows()}
     lines = (
         json.dumps(dict(sorted(references.items())), ensure_ascii=False).replace("], ", "],\n  ").replace("}, ", "},\n")
