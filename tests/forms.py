@@ -3,7 +3,7 @@ random generator, and writes one file."""
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageFilter
+from PIL import Image, ImageChops, ImageFilter
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
@@ -123,6 +123,23 @@ def on_desk(ink, rng):
     return picture
 
 
+def ruled(colour, squared=False):
+    """A photo of paper with lines that are tilted, converge a little and sag."""
+
+    def make(ink, rng):
+        side = int(rng.uniform(110, 230))
+        y, x = np.mgrid[-350:350, -450:450].astype(np.float32)
+        tilt, gap, sag = rng.uniform(-0.15, 0.15), side * rng.uniform(0.4, 1), rng.uniform(-2, 2)
+        lines = np.zeros_like(x)
+        for down, across in [(y + tilt * x, x), (x - tilt * y, y)][: 1 + squared]:
+            height = down * (1 + across / 20_000) + sag * (across / 450) ** 2
+            lines = np.maximum(lines, (1.5 - abs(height % gap - gap / 2)).clip(0, 1))
+        ruling = painted(Image.fromarray((255 * lines).astype(np.uint8)), colour)
+        return ImageChops.multiply(photo(pen_line(ink, side, 4), (900, 700), rng), ruling)
+
+    return form(".jpg", make)
+
+
 def out_of_focus(ink, rng):
     grey = np.asarray(painted(placed(enlarged(ink, 300), (640, 480), rng), (90, 90, 90)).convert("L"))
     noisy = grey * np.linspace(0.5, 0.95, 640) + rng.normal(0, 8, grey.shape)
@@ -160,5 +177,7 @@ FORMS = {
     "photo, thin pen": phone_photo((1200, 1600), pen=3),
     "photo with the desk's edge": phone_photo((1200, 1600), pen=5, desk=True),
     "whole sheet on a desk": form(".jpg", on_desk),
+    "ruled paper": ruled((170, 200, 235)),
+    "squared paper": ruled((180, 180, 180), squared=True),
     "out of focus and noisy": form(".jpg", out_of_focus),
 }

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from bsnn_lib import HMAX, BSNNPlus, read_images
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.datasets.symbols import FONTS
+from bsnn_lib.teaching.ruling import unruled
 
 scan = FORMS["clean scan"]
 
@@ -58,6 +59,17 @@ def test_dots_and_filled_shapes_look_the_same_in_a_photo(symbol, tmp_path):
     assert likeness(clean, photographed) > 0.9
     rows = np.flatnonzero(clean.max(1) > 128)
     assert np.count_nonzero(np.diff(rows) > 1) == {"i": 1, "÷": 2, ":": 1, "=": 1}.get(symbol, 0)
+
+
+@pytest.mark.parametrize("margin", [0, 10, 150])
+@pytest.mark.parametrize(("across", "down"), [(1, 0), (1, 1), (2, 0), (3, 0), (3, 1), (3, 3), (4, 2)])
+def test_a_symbol_of_fine_straight_lines_is_not_taken_for_ruling(across, down, margin):
+    ink = np.zeros((400, 400), np.uint8)
+    for view, count in (ink, across), (ink.T, down):
+        for at in np.linspace(0, 397, count).astype(int) if count > 1 else [200] * count:
+            view[at : at + 3] = 255
+    picture = painted(Image.fromarray(np.pad(ink, margin)))
+    assert unruled(picture) is picture
 
 
 def test_a_file_reads_the_same_alone_and_among_others(digits, tmp_path):

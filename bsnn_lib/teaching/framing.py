@@ -18,6 +18,7 @@ from bsnn_lib.blocks.chunks import in_chunks
 from bsnn_lib.blocks.figure import figure
 from bsnn_lib.blocks.retina import SIDE, fixate, moments, stroke_width
 from bsnn_lib.teaching.finding import channels, detail, reduced, symbol_box
+from bsnn_lib.teaching.ruling import unruled
 
 SMALLEST, CLOSE_UP = 48, 192  # The sides between which a symbol is worked on.
 THINNEST = 0.4  # The least stroke width, as a share of the ink's standard deviation.
@@ -26,6 +27,7 @@ CHUNK_PIXELS = 300_000
 
 def close_up(picture: Image.Image) -> np.ndarray:
     """The symbol in an RGB picture, cut out, as grey in 0..1. A blank picture raises a ValueError."""
+    picture = unruled(picture)
     return _unshaded(_grey(channels(reduced(picture.crop(symbol_box(picture)), CLOSE_UP))))
 
 
