@@ -6,6 +6,7 @@ reference is the mean of standard quick runs with the models' seeds shifted, and
 
 import json
 import sys
+from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -31,16 +32,17 @@ def tolerances(values: pd.DataFrame) -> pd.Series:
 
 def measure(notebooks: list[str]) -> None:
     references = json.loads(REFERENCES.read_bytes())
-    with TemporaryDirectory() as scratch:
-        for shift in SHIFTS:
-            environment = {"BSNN_SEED_SHIFT": str(shift), "BSNN_RECORD": f"{scratch}/{shift}"}
-            run_study(notebooks, {"profile": "quick", "data_dir": "", "out": "results/references"}, environment)
-        for path in Path(scratch, "0").iterdir():
-            values = pd.DataFrame(
-                {shift: json.loads(Path(scratch, str(shift), path.name).read_bytes()) for shift in SHIFTS}
-            )
-            table = pd.concat([values.mean(axis=1), tolerances(values)], axis=1).round(3)
-            references[path.stem] = {cell: row.tolist() for cell, row in table.iterrows()}
+    recorded: dict[str, dict[int, dict[str, float]]] = defaultdict(dict)
+    for shift in SHIFTS:
+        with TemporaryDirectory() as scratch:
+            places = {"profile": "quick", "data_dir": "", "out": f"results/references/{shift}"}
+            run_study(notebooks, places, {"BSNN_SEED_SHIFT": str(shift), "BSNN_RECORD": scratch})
+            for path in Path(scratch).iterdir():
+                recorded[path.stem][shift] = json.loads(path.read_bytes())
+    for name, runs in recorded.items():
+        values = pd.DataFrame(runs)
+        table = pd.concat([values.mean(axis=1), tolerances(values)], axis=1).round(3)
+        references[name] = {cell: row.tolist() for cell, row in table.iterrows()}
     lines = (
         json.dumps(dict(sorted(references.items())), ensure_ascii=False).replace("], ", "],\n  ").replace("}, ", "},\n")
     )
