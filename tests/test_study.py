@@ -16,6 +16,7 @@ from bsnn_lib.study.claims import judge, judge_readings
 from bsnn_lib.study.paper import PAPER
 from bsnn_lib.study.protocol import Study
 from bsnn_lib.study.readings import CUMULATIVE, INTEGRATED, ROWS
+from bsnn_lib.study.references import tolerances
 from bsnn_lib.study.runs import record, run_grid
 from bsnn_lib.study.statistics import interval, verdict
 
@@ -95,3 +96,13 @@ def test_a_sampled_number_must_match_its_reference(tmp_path, monkeypatch, cells)
     assert checks.check(Study(), "table", pd.DataFrame({"error": {"a": 10.9}})).error["a"].strip() == "≈10.90"
     with pytest.raises(AssertionError, match=r"table: . / error"):
         checks.check(Study(), "table", pd.DataFrame({"error": cells}))
+
+
+def test_tolerances_cover_new_runs_and_keep_each_columns_unit():
+    cells = [f"model {row} / {column}" for row in range(500) for column in ("error", "weight")]
+    spread = np.tile([2.0, 0.02], 500)
+    runs = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 7)) * spread[:, None], cells)
+    known, new = runs.iloc[:, :6], runs[6]
+    allowed = tolerances(known)
+    assert ((new - known.mean(axis=1)).abs() > allowed).sum() <= 2
+    assert (allowed / spread).between(2.5, 13).all()
