@@ -1,5 +1,6 @@
 """`bsnn bench`: our speed beside the peers', in one run on equal threads, and how it grows with the input."""
 
+import copy
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -13,7 +14,7 @@ from kymatio import Scattering2D
 from tqdm import tqdm
 
 from bsnn_lib.atomic import write
-from bsnn_lib.blocks.crbm import ContrastiveDivergence
+from bsnn_lib.blocks.crbm import CRBM, ContrastiveDivergence
 from bsnn_lib.blocks.episodic import CDBN, visible_layer
 from bsnn_lib.datasets.arrays import Labelled, unit_range
 from bsnn_lib.models.cnn import CNN
@@ -27,6 +28,10 @@ from bsnn_lib.study.scaling import time_scaling
 def in_turn(*works: Callable[[], object], repeats: int) -> list[float]:
     """Each work's median seconds. They take turns, so that a drift in the machine's speed affects all alike."""
     return np.median([[timeit(work, number=1) for work in works] for _ in range(repeats)], axis=0).tolist()
+
+
+def _train_a_copy(learning: ContrastiveDivergence, crbm: CRBM, data: torch.Tensor) -> None:
+    learning.train(copy.deepcopy(crbm), data, torch.Generator().manual_seed(0))
 
 
 def crbm_training(train: Labelled) -> Iterator[tuple[str, str, float, float]]:
@@ -52,7 +57,7 @@ def crbm_training(train: Labelled) -> Iterator[tuple[str, str, float, float]]:
         ways = {f"CRBM training, layer {number}": learning}
         if learning.bfloat16 and channels > 1:  # The peer works in float32, so show how much of the lead is precision.
             ways[f"CRBM training, layer {number}, without bfloat16"] = replace(learning, bfloat16=False)
-        trainings = [partial(way.train, crbm, data, generator) for way in ways.values()]
+        trainings = [partial(_train_a_copy, way, crbm, data) for way in ways.values()]
         *ours, theirs = in_turn(*trainings, partial(peer.fit, batches, learning.batch, 1), repeats=7)
         for work, seconds in zip(ways, ours, strict=True):
             yield work, "learnergy's GaussianConvRBM", seconds, theirs

@@ -71,7 +71,8 @@ def run_study(names: Sequence[str], given: Mapping[str, str], environment: Mappi
         os.environ["BSNN_CUSTOM"] = "1"
     with TemporaryDirectory() as jupyter:
         # Jupyter looks here first, so a user's own "python3" kernel cannot take this environment's place.
-        write_kernel_spec(Path(jupyter, "kernels", "python3"))
+        # A kernel would log the interrupt that shuts it down as an error.
+        write_kernel_spec(Path(jupyter, "kernels", "python3"), extra_arguments=["--IPKernelApp.log_level=CRITICAL"])
         os.environ["JUPYTER_PATH"] = jupyter
         for notebook in notebooks:
             start, taken = time.perf_counter(), defaults_of(notebook)
