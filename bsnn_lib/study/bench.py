@@ -78,20 +78,30 @@ def few_shot(train: Labelled, digits: np.ndarray) -> Iterator[tuple[str, str, fl
     yield "BSNNPlus: classify 10,000", "the CNN peer", plus_predict, cnn_predict
 
 
+def time_peers(train: Labelled, digits: np.ndarray) -> Iterator[dict[str, str | float]]:
+    """On all the threads. The CRBM is also timed on one, which is how the study's parallel fits run."""
+    most = torch.get_num_threads()
+    parts = [(threads, crbm_training(train)) for threads in sorted({1, most})] + [(most, few_shot(train, digits))]
+    for threads, part in parts:
+        torch.set_num_threads(threads)
+        for work, peer, ours, theirs in part:
+            times = {"ours s": ours, "peer s": theirs, "times as fast": theirs / ours}
+            yield {"work": work, "peer": peer, "threads": threads, **times}
+
+
 def bench_tables(study: Study) -> Iterator[str]:
     """Write bench_peers, bench_interfaces and bench_scaling as CSV, and bench.json. Yield each table as Markdown."""
     train = study.digits.pool.draw(10, 0)
     # Where the profile has fewer than 10,000 test digits, they are repeated, each time moved by another offset.
     offsets = [(0, 0), (0, 1), (1, 0), (1, 1), (0, -1), (-1, 0), (-1, -1), (1, -1), (-1, 1), (0, 2)]
     digits = np.concatenate([np.roll(study.digits.test.X, offset, (1, 2)) for offset in offsets])[:10_000]
-    peers = (
-        {"work": work, "peer": peer, "ours s": ours, "peer s": theirs, "times as fast": theirs / ours}
-        for part in (crbm_training(train), few_shot(train, digits))
-        for work, peer, ours, theirs in part
-    )
     about = {"commit": commit(), "hardware": hardware(), "threads": torch.get_num_threads(), "torch": torch.__version__}
     write(study.folder / "bench.json", (json.dumps(about, indent=2) + "\n").encode())
-    tables = {"peers": peers, "interfaces": time_interfaces(train, digits), "scaling": time_scaling(study.digits)}
+    tables = {
+        "peers": time_peers(train, digits),
+        "interfaces": time_interfaces(train, digits),
+        "scaling": time_scaling(study.digits),
+    }
     for name, rows in tables.items():
         table = pd.DataFrame(tqdm(rows, name, disable=None, leave=False)).round(3)
         write(study.folder / f"bench_{name}.csv", table.to_csv(index=False).encode())
