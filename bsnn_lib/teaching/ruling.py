@@ -29,7 +29,8 @@ def unruled(picture: Image.Image) -> Image.Image:
     if max(picture.size) <= CUT_OUT:
         return picture
     grey = reduced(picture, SEARCH_SIDE).convert("L")
-    ink = 1 - grey.getextrema()[0] / max(1, ImageStat.Stat(grey).median[0])
+    tones = ImageStat.Stat(grey)
+    ink = 1 - tones.extrema[0][0] / max(1, tones.median[0])
     across, down = (_rulings(_lines(view), ink) for view in (grey, grey.transpose(Image.Transpose.TRANSPOSE)))
     if not (across or down):
         return picture
