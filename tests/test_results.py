@@ -66,3 +66,9 @@ def test_each_table_follows_from_the_recorded_answers(name, dataset):
 def test_learning_in_turn_ends_near_learning_at_once():
     added = full("new_concepts").query("measure == 'difference'").set_index("model").ci_high
     assert added["BSNN"] < 3 and added["BSNNPlus"] < 0.5
+
+
+@pytest.mark.parametrize("name", ["peers", "scaling"])
+def test_the_benchmarks_page(name):
+    page = (ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8")
+    assert full(f"bench_{name}").round(2).to_markdown(index=False) in page
