@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from bsnn_lib.blocks.crbm import CRBM, ContrastiveDivergence, DivergenceError, pools, sample_hidden
+from bsnn_lib.blocks.crbm import CRBM, NATIVE_BFLOAT16, ContrastiveDivergence, DivergenceError, pools, sample_hidden
 
 
 def random_crbm(seed, k=2, channels=2, width=2, side=(3, 5)):
@@ -67,6 +67,7 @@ def test_a_training_step_follows_the_autograd_gradient(channels):
     torch.testing.assert_close(crbm.weight - start.weight.detach(), expected)
 
 
+@pytest.mark.skipif(not NATIVE_BFLOAT16, reason="this processor trains in float32")
 def test_bfloat16_changes_a_step_far_less_than_another_sample_does():
     def step(seed, bfloat16):
         crbm, data = random_crbm(0, k=8, channels=8, width=3, side=(18, 18))
