@@ -8,11 +8,12 @@ import torch
 from sklearn.base import clone
 
 from bsnn_lib import BSNN
+from bsnn_lib.blocks.crbm import NATIVE_BFLOAT16, ContrastiveDivergence
 from bsnn_lib.blocks.reselection import candidates_of
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.models import bsnn
 from bsnn_lib.study.concepts import learn_in_turn
-from bsnn_lib.study.inspection import layer_report
+from bsnn_lib.study.inspection import layer_report, visible_of
 from bsnn_lib.study.readings import INTEGRATED, RESELECTED, ROWS, PooledBSNNWithoutRecall, TabledBSNN
 
 TRAIN, HELD_OUT = quick_digits().pool.draw(10, 100), quick_digits().validation.take(slice(500))
@@ -44,6 +45,19 @@ def test_both_layers_reconstruct_held_out_digits_with_distinct_filters(model):
     report = layer_report(model, HELD_OUT.X[:200])
     assert (report["reconstruction error"] < 0.25).all()
     assert (report["largest cosine between filters"] < 0.95).all()
+
+
+@pytest.mark.skipif(not NATIVE_BFLOAT16, reason="this processor trains in float32")
+def test_bfloat16_changes_a_step_of_layer_2_far_less_than_another_seed_does(model):
+    middle = model.cdbn_.middle(visible_of(model, TRAIN.X))
+
+    def step(seed, bfloat16):
+        layer = copy.deepcopy(model.cdbn_.layer2)
+        ContrastiveDivergence(steps=1, bfloat16=bfloat16).train(layer, middle, torch.Generator().manual_seed(seed))
+        return layer.weight
+
+    rounding, sampling = ((step(*other) - step(0, False)).norm() for other in [(0, True), (1, False)])
+    assert 0 < rounding < sampling / 3
 
 
 def test_semantic_features_are_a_fixed_point_of_equations_5_and_6(model):

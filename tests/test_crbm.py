@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from bsnn_lib.blocks.crbm import CRBM, NATIVE_BFLOAT16, ContrastiveDivergence, DivergenceError, pools, sample_hidden
+from bsnn_lib.blocks.crbm import CRBM, ContrastiveDivergence, DivergenceError, pools, sample_hidden
 
 
 def random_crbm(seed, k=2, channels=2, width=2, side=(3, 5)):
@@ -65,19 +65,6 @@ def test_a_training_step_follows_the_autograd_gradient(channels):
     learning.train(crbm, data, torch.Generator().manual_seed(7))
     expected = learning.rate * start.weight.grad / (2 * 6 * 6 * learning.activity)
     torch.testing.assert_close(crbm.weight - start.weight.detach(), expected)
-
-
-@pytest.mark.skipif(not NATIVE_BFLOAT16, reason="this processor trains in float32")
-def test_bfloat16_changes_a_step_far_less_than_another_sample_does():
-    def step(seed, bfloat16):
-        crbm, data = random_crbm(0, k=8, channels=8, width=3, side=(18, 18))
-        crbm = CRBM(0.1 * crbm.weight.float(), crbm.hidden_bias.float(), crbm.visible_bias.float())
-        start, learning = crbm.weight.clone(), ContrastiveDivergence(steps=1, bfloat16=bfloat16)
-        learning.train(crbm, data[:1].float(), torch.Generator().manual_seed(seed))
-        return crbm.weight - start
-
-    rounding, sampling = ((step(*other) - step(0, False)).norm() for other in [(0, True), (1, False)])
-    assert 0 < rounding < sampling / 3
 
 
 @pytest.mark.parametrize(("channels", "width"), [(1, 7), (1, 2), (3, 2), (4, 5)])
