@@ -4,20 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bsnn_lib.models.bsnn import BSNN
+    from bsnn_lib.models.bsnn.model import BSNN
     from bsnn_lib.models.hmax import HMAX
-    from bsnn_lib.models.neocognitron import Neocognitron
-    from bsnn_lib.models.plus import BSNNPlus
+    from bsnn_lib.models.neocognitron.model import Neocognitron
+    from bsnn_lib.models.plus.model import BSNNPlus
     from bsnn_lib.models.saving import load
     from bsnn_lib.teaching.reading import read_images
 
 __all__ = ["BSNN", "HMAX", "BSNNPlus", "Neocognitron", "load", "read_images"]
 
 _HOMES = {
-    "BSNN": "models.bsnn",
-    "BSNNPlus": "models.plus",
+    "BSNN": "models.bsnn.model",
+    "BSNNPlus": "models.plus.model",
     "HMAX": "models.hmax",
-    "Neocognitron": "models.neocognitron",
+    "Neocognitron": "models.neocognitron.model",
     "load": "models.saving",
     "read_images": "teaching.reading",
 }

@@ -67,7 +67,7 @@ def fit(
             raise ValueError("name the model file to write with -o")
         if model and add_to:
             raise ValueError("--model chooses a new model, so it cannot go with --add-to")
-        from bsnn_lib.teaching.lesson import new_model, saved_learner, teach
+        from bsnn_lib.teaching.fit import new_model, saved_learner, teach
 
         start = saved_learner(add_to, device) if add_to else new_model(model or Model.BSNNPlus, seed, device)
         for line in teach(start, folder, target, folds):
@@ -82,7 +82,7 @@ def predict(
 ) -> None:
     """Classify images, and print CSV: path, label, probability, runner_up."""
     from bsnn_lib.models.saving import load
-    from bsnn_lib.teaching.answers import write_answers
+    from bsnn_lib.teaching.predict import write_answers
 
     failed = False
     with one_line_errors():
@@ -129,7 +129,7 @@ def run(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Let -p replace a standard full run.")] = False,
 ) -> None:
     """Run the study's notebooks: all, or those given by number, name or path. -p sets a notebook parameter."""
-    from bsnn_lib.study.runner import NotebookError, run_study
+    from bsnn_lib.study.running.notebooks import NotebookError, run_study
 
     names, given, words = [], {"profile": profile, "data_dir": data_dir, "out": out}, list(arguments or [])
     environment = {"BSNN_DEVICE": device, "BSNN_SCHEDULER": scheduler, "BSNN_OVERWRITE": "1" if overwrite else ""}
@@ -151,7 +151,7 @@ def run(
 def bench(profile: Profile = "quick", data_dir: DataDir = "", out: Out = "results") -> None:
     """Time the models beside their peers, on this machine. It takes several minutes, and needs the bench extra."""
     with one_line_errors(ModuleNotFoundError):
-        from bsnn_lib.study.bench import bench_tables
+        from bsnn_lib.study.bench.speed import bench_tables
         from bsnn_lib.study.protocol import Study
 
         for table in bench_tables(Study(profile, data_dir, out)):

@@ -1,7 +1,7 @@
 """Short training, for tests of what surrounds the learning."""
 
 from bsnn_lib import BSNN, BSNNPlus
-from bsnn_lib.blocks.crbm import ContrastiveDivergence
+from bsnn_lib.models.bsnn.crbm import ContrastiveDivergence
 
 
 def shorten_training(monkeypatch):

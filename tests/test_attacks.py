@@ -5,7 +5,7 @@ import pytest
 
 from bsnn_lib import BSNNPlus
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.study.attacks import gradient_attack, score_attack
+from bsnn_lib.study.beyond.attacks import gradient_attack, score_attack
 
 DIGITS = quick_digits().validation.take(slice(40))
 

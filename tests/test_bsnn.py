@@ -8,13 +8,13 @@ import torch
 from sklearn.base import clone
 
 from bsnn_lib import BSNN
-from bsnn_lib.blocks.crbm import NATIVE_BFLOAT16, ContrastiveDivergence
-from bsnn_lib.blocks.reselection import candidates_of
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.models import bsnn
-from bsnn_lib.study.concepts import learn_in_turn
-from bsnn_lib.study.inspection import layer_report, visible_of
-from bsnn_lib.study.readings import INTEGRATED, RESELECTED, ROWS, PooledBSNNWithoutRecall, TabledBSNN
+from bsnn_lib.models.bsnn import model as bsnn
+from bsnn_lib.models.bsnn.crbm import NATIVE_BFLOAT16, ContrastiveDivergence
+from bsnn_lib.models.bsnn.reselection import candidates_of
+from bsnn_lib.study.beyond.concepts import learn_in_turn
+from bsnn_lib.study.figures.inspection import layer_report, visible_of
+from bsnn_lib.study.paper.readings import INTEGRATED, RESELECTED, ROWS, PooledBSNNWithoutRecall, TabledBSNN
 
 TRAIN, HELD_OUT = quick_digits().pool.draw(10, 100), quick_digits().validation.take(slice(500))
 

@@ -17,7 +17,7 @@ from bsnn_lib import HMAX
 from bsnn_lib.atomic import replacing
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.study.answers import answers
-from bsnn_lib.study.cache import run_cached
+from bsnn_lib.study.running.cache import run_cached
 
 POOL, HELD_OUT, _ = quick_digits()
 SLOW_JOB = """
@@ -32,7 +32,7 @@ def job(number, log):
 """
 SCRIPT = """
 import sys, pathlib
-from bsnn_lib.study.cache import run_cached
+from bsnn_lib.study.running.cache import run_cached
 from bsnn_lib.study.probe import job
 print(sum(run_cached(pathlib.Path("cache"), job, [(n, "log") for n in range(int(sys.argv[1]))])))
 """

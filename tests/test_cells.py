@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from bsnn_lib.blocks import cells, plasticity
+from bsnn_lib.models.neocognitron import cells, plasticity
 
 INPUTS, PLANES, SIDE = 2, 4, 6
 C = cells.mask(3, 0.5) / INPUTS

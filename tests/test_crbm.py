@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from bsnn_lib.blocks.crbm import CRBM, ContrastiveDivergence, DivergenceError, pools, sample_hidden
+from bsnn_lib.models.bsnn.crbm import CRBM, ContrastiveDivergence, DivergenceError, pools, sample_hidden
 
 
 def random_crbm(seed, k=2, channels=2, width=2, side=(3, 5)):

@@ -5,10 +5,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from bsnn_lib.blocks.cells import interpolate
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.models import neocognitron
-from bsnn_lib.models.neocognitron import Neocognitron
+from bsnn_lib.models.neocognitron import model as neocognitron
+from bsnn_lib.models.neocognitron.cells import interpolate
+from bsnn_lib.models.neocognitron.model import Neocognitron
 
 NETWORKS = list(Neocognitron.networks)
 

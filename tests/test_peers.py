@@ -8,8 +8,8 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.models.cnn import CNN
-from bsnn_lib.models.peers import HogSVM, PixelNeighbour, PixelSVM, ScatteringPlus, ScatteringSVM
+from bsnn_lib.models.peers.cnn import CNN
+from bsnn_lib.models.peers.svms import HogSVM, PixelNeighbour, PixelSVM, ScatteringPlus, ScatteringSVM
 
 PEERS = [PixelNeighbour(), PixelSVM(), HogSVM(), ScatteringSVM()]
 

@@ -9,11 +9,11 @@ from brief import shorten_training
 from sklearn.base import clone
 
 from bsnn_lib import BSNNPlus
+from bsnn_lib.datasets.distortions import under_conditions
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.datasets.symbols import typeset
-from bsnn_lib.models.plus import _replay_order
-from bsnn_lib.study.ablation import LADDER, WITHOUT
-from bsnn_lib.study.conditions import under_conditions
+from bsnn_lib.models.plus.model import _replay_order
+from bsnn_lib.study.beyond.ablation import LADDER, WITHOUT
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from scipy.signal import correlate2d
 from sklearn.kernel_ridge import KernelRidge
 
-from bsnn_lib.blocks import hierarchy, matching, readout
-from bsnn_lib.blocks.readout import Readout
+from bsnn_lib.models.plus import features, matching, readout
+from bsnn_lib.models.plus.readout import Readout
 
 
 @pytest.fixture
@@ -19,25 +19,25 @@ def generator():
 
 
 def test_filters_compete_at_each_place(generator):
-    image, filters = torch.rand(12, 12, generator=generator), hierarchy.edges_and_bars()
+    image, filters = torch.rand(12, 12, generator=generator), features.edges_and_bars()
     drive = np.stack([correlate2d(image, kernel[0], mode="same") for kernel in filters], axis=2)
-    expected = (drive - hierarchy.RIVALRY * drive.max(2, keepdims=True)).clip(0)
-    np.testing.assert_allclose(hierarchy.respond(image[None, :, :, None], filters)[0], expected, atol=1e-5)
+    expected = (drive - features.RIVALRY * drive.max(2, keepdims=True)).clip(0)
+    np.testing.assert_allclose(features.respond(image[None, :, :, None], filters)[0], expected, atol=1e-5)
 
 
 def test_a_stroke_excites_the_bar_of_its_orientation():
     image = torch.zeros(15, 15)
     image[:, 7] = 1
-    responses = hierarchy.respond(torch.stack([image, image.T])[..., None], hierarchy.edges_and_bars())
+    responses = features.respond(torch.stack([image, image.T])[..., None], features.edges_and_bars())
     assert responses[:, 7, 7].argmax(1).tolist() == [8, 12]
 
 
 def test_a_pneuron_is_a_gaussian_mean_about_its_place(generator):
     maps = torch.rand(2, 8, 8, 3, generator=generator)
-    pooled, (rows, columns) = hierarchy.pool(maps, 2), np.indices((8, 8))
+    pooled, (rows, columns) = features.pool(maps, 2), np.indices((8, 8))
     for i, j in itertools.product(range(2), repeat=2):
         squared = (rows - 4 * i - 1.5) ** 2 + (columns - 4 * j - 1.5) ** 2
-        weights = np.exp(-squared / (2 * (4 * hierarchy.TUNING_WIDTH) ** 2))
+        weights = np.exp(-squared / (2 * (4 * features.TUNING_WIDTH) ** 2))
         np.testing.assert_allclose(pooled[:, i, j], np.average(maps.numpy(), (1, 2), weights), atol=1e-5)
 
 

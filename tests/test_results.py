@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bsnn_lib.study.shipped import FULL_RESULTS, ROOT
+from bsnn_lib.study.running.shipped import PUBLISHED_RESULTS, ROOT
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 def full(name):
-    return pd.read_csv(FULL_RESULTS / f"{name}.csv")
+    return pd.read_csv(PUBLISHED_RESULTS / f"{name}.csv")
 
 
 def table_rows(text, first_heading):
@@ -56,7 +56,7 @@ def test_the_figures_on_bsnnplus():
 
 @pytest.mark.parametrize(("name", "dataset"), [("table1", "mnist"), ("table2", "ambiguous"), ("table3", "faces")])
 def test_each_table_follows_from_the_recorded_answers(name, dataset):
-    answers = np.load(FULL_RESULTS / "predictions.npz")
+    answers = np.load(PUBLISHED_RESULTS / "predictions.npz")
     truth = answers[f"{dataset}/truth"]
     for row in full(name).itertuples():
         errors = [np.mean(answers[f"{dataset}/{row.model}/{row.per_class}/{seed}"] != truth) for seed in range(10)]

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from skimage.measure import moments_central
 
-from bsnn_lib.blocks.figure import figure
-from bsnn_lib.blocks.replay import deform
-from bsnn_lib.blocks.retina import SPREAD, are_filled, fixate, moments, retina, stroke_width, temper_pen, view
-from bsnn_lib.blocks.warp import dilate, resample, thicken
+from bsnn_lib.imaging.warps import dilate, resample, thicken
+from bsnn_lib.models.plus.ground import ink_of
+from bsnn_lib.models.plus.replay import deform
+from bsnn_lib.models.plus.retina import SPREAD, are_filled, fixate, moments, retina, stroke_width, temper_pen, view
 
 
 def noise(*shape):
@@ -97,7 +97,7 @@ def test_the_retina_keeps_a_mirror_image_distinct():
 
 def test_the_dark_side_of_an_object_is_figure():
     shaded = F.pad(torch.linspace(0.15, 1, 20).expand(1, 20, 20), (4, 4, 4, 4))
-    assert torch.equal(figure(shaded) > 0, shaded > 0)
+    assert torch.equal(ink_of(shaded) > 0, shaded > 0)
     assert are_filled(fixate(shaded))
     assert not are_filled(fixate(letter()))
 

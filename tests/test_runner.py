@@ -12,8 +12,8 @@ from nbformat.v4 import new_code_cell, new_notebook, new_output
 from typer.testing import CliRunner
 
 from bsnn_lib.cli import app
-from bsnn_lib.study.parameters import results_folder
-from bsnn_lib.study.shipped import NOTEBOOKS
+from bsnn_lib.study.running.parameters import results_folder
+from bsnn_lib.study.running.shipped import NOTEBOOKS
 
 
 @pytest.fixture

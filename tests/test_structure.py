@@ -8,10 +8,11 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from bsnn_lib.blocks.fusion import Softmax, fuse, pathway_weights
-from bsnn_lib.blocks.position import object_centre, position_matrices
-from bsnn_lib.blocks.relation import relationship_matrices
-from bsnn_lib.blocks.reselection import attend, candidates_of, selected_blocks, share_out, significance
+from bsnn_lib.models.bsnn.fusion import fuse, pathway_weights
+from bsnn_lib.models.bsnn.position import object_centre, position_matrices
+from bsnn_lib.models.bsnn.relation import relationship_matrices
+from bsnn_lib.models.bsnn.reselection import attend, candidates_of, selected_blocks, share_out, significance
+from bsnn_lib.models.softmax import Softmax
 
 
 def uniform(*shape, seed=0):

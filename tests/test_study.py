@@ -5,19 +5,19 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from bsnn_lib.study.references import tolerances
 from scipy import stats
 
+from bsnn_lib.datasets.ambiguous import cnn_answers, perturb, train_ordinary_cnn, wrong_targets
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.models.peers import PixelNeighbour
+from bsnn_lib.models.peers.svms import PixelNeighbour
 from bsnn_lib.study import checks
-from bsnn_lib.study.adversary import cnn_answers, perturb, train_ordinary_cnn, wrong_targets
-from bsnn_lib.study.calibration import calibration_error, error_when_declining
-from bsnn_lib.study.claims import judge, judge_readings
-from bsnn_lib.study.paper import PAPER
+from bsnn_lib.study.beyond.calibration import calibration_error, error_when_declining
+from bsnn_lib.study.comparison import record, run_grid
+from bsnn_lib.study.paper.claims import judge, judge_readings
+from bsnn_lib.study.paper.printed import PAPER
+from bsnn_lib.study.paper.readings import CUMULATIVE, INTEGRATED, ROWS
 from bsnn_lib.study.protocol import Study
-from bsnn_lib.study.readings import CUMULATIVE, INTEGRATED, ROWS
-from bsnn_lib.study.references import tolerances
-from bsnn_lib.study.runs import record, run_grid
 from bsnn_lib.study.statistics import interval, verdict
 
 VALUES = np.array([-1.0, -2.0, -0.5, -1.5, -0.2])

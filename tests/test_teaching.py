@@ -18,8 +18,8 @@ from bsnn_lib import BSNN, HMAX, load, read_images
 from bsnn_lib.cli import app
 from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.teaching.answers import as_text, write_answers
 from bsnn_lib.teaching.explanation import explanation_figure
+from bsnn_lib.teaching.predict import as_text, write_answers
 from bsnn_lib.teaching.validation import assign_folds, held_out_answers, report
 
 LABELS = {0: "=zéro, <b>", 1: "$^一^$", 3: "three"}  # The second is an error as mathematics.

@@ -13,10 +13,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bsnn_lib.blocks.canvas import at_training_size
-from bsnn_lib.blocks.fusion import Softmax
-from bsnn_lib.blocks.memory import remembered
+from bsnn_lib.imaging.canvas import at_training_size
 from bsnn_lib.models.base import ImageClassifier
+from bsnn_lib.models.softmax import Softmax
 
 ORIENTATIONS = 4
 EMPTY_PATCH = 1e-6  # The least norm that S1 divides by, so that an empty patch gives 0.
@@ -87,7 +86,6 @@ class Combinations:
         return [c1(images, [second_derivatives(size) for size in sizes], window) for window, sizes in cls.bands.items()]
 
     @staticmethod
-    @remembered
     def c2(images: Tensor) -> Tensor:
         """The maximum of S2 = exp(−Σ(C1 − 1)² / 2) over 2×2 cells two steps apart: (n, 256)."""
         tops, bottoms = [], []

@@ -23,23 +23,23 @@ from bsnn_lib.models.base import ImageClassifier
 FORMAT = 1
 # Each class with its module, which is imported only when a file needs it.
 MODELS = {
-    "BSNN": "models.bsnn",
-    "BSNNPlus": "models.plus",
+    "BSNN": "models.bsnn.model",
+    "BSNNPlus": "models.plus.model",
     "HMAX": "models.hmax",
-    "Neocognitron": "models.neocognitron",
+    "Neocognitron": "models.neocognitron.model",
 }
 PARTS = {
-    "CDBN": "blocks.episodic",
-    "CRBM": "blocks.crbm",
-    "Classic": "models.neocognitron",
+    "CDBN": "models.bsnn.episodic",
+    "CRBM": "models.bsnn.crbm",
+    "Classic": "models.neocognitron.model",
     "Combinations": "models.hmax",
     "Imprints": "models.hmax",
-    "Modern": "models.neocognitron",
-    "Planes": "blocks.cells",
-    "Readout": "blocks.readout",
-    "Semantics": "blocks.semantic",
-    "Softmax": "blocks.fusion",
-    "Taught": "models.neocognitron",
+    "Modern": "models.neocognitron.model",
+    "Planes": "models.neocognitron.cells",
+    "Readout": "models.plus.readout",
+    "Semantics": "models.bsnn.semantic",
+    "Softmax": "models.softmax",
+    "Taught": "models.neocognitron.model",
 }
 
 

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 from sklearn.base import clone
 
+from bsnn_lib.datasets.ambiguous import AmbiguousDigits, make_ambiguous
 from bsnn_lib.datasets.arrays import Splits
 from bsnn_lib.datasets.faces import face_splits
 from bsnn_lib.datasets.mnist import full_digits, quick_digits
 from bsnn_lib.models.base import ImageClassifier
-from bsnn_lib.study.adversary import AmbiguousDigits, make_ambiguous
-from bsnn_lib.study.cache import run_cached
-from bsnn_lib.study.parameters import checked, results_folder
+from bsnn_lib.study.running.cache import run_cached
+from bsnn_lib.study.running.parameters import checked, results_folder
 
 Value = TypeVar("Value")
 Model = TypeVar("Model", bound=ImageClassifier)

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.font_manager import get_font_names
 
-from bsnn_lib.blocks.reselection import candidates_of
 from bsnn_lib.models.base import ImageClassifier
-from bsnn_lib.models.bsnn import BSNN
-from bsnn_lib.models.plus import BSNNPlus, Explanation
+from bsnn_lib.models.bsnn.model import BSNN
+from bsnn_lib.models.bsnn.reselection import candidates_of
+from bsnn_lib.models.plus.model import BSNNPlus, Explanation
 
 # Matplotlib's own font comes first. The others, where installed, add the scripts that it lacks.
 FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "Noto Sans Devanagari", "Arial Unicode MS", "Microsoft YaHei", "Nirmala UI")

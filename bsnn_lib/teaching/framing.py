@@ -13,10 +13,10 @@ from scipy import ndimage
 from skimage.filters import rank
 from torch import Tensor
 
-from bsnn_lib.blocks.canvas import blur
-from bsnn_lib.blocks.chunks import in_chunks
-from bsnn_lib.blocks.figure import figure
-from bsnn_lib.blocks.retina import SIDE, fixate, moments, stroke_width
+from bsnn_lib.imaging.canvas import blur
+from bsnn_lib.imaging.chunks import in_chunks
+from bsnn_lib.models.plus.ground import ink_of
+from bsnn_lib.models.plus.retina import SIDE, fixate, moments, stroke_width
 from bsnn_lib.teaching.finding import channels, detail, reduced, symbol_box
 from bsnn_lib.teaching.ruling import unruled
 
@@ -43,7 +43,7 @@ def framed(close_ups: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _symbols(greys: Tensor) -> Tensor:
-    ink = figure(greys)
+    ink = ink_of(greys)
     if (larger := math.ceil(SMALLEST / max(ink.shape[1:]))) > 1:
         ink = F.interpolate(ink[None], scale_factor=larger, mode="bicubic")[0].clamp(0, 1)
     return fixate(_thickened(ink)).mul(255).round().byte()

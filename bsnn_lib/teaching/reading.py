@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from bsnn_lib.datasets.arrays import Labelled
-from bsnn_lib.datasets.files import decoded, labelled_files
+from bsnn_lib.teaching.decoding import decoded, labelled_files
 from bsnn_lib.teaching.framing import close_up, framed
 
 READERS = 4  # Threads. Each holds one decoded picture.

@@ -1,1 +1,0 @@
-"""The paper's six blocks and the retina, as functions of tensors."""

@@ -1,0 +1,27 @@
+"""Block 3: PNeurons, a population code for where each semantic feature lies (section III-D)."""
+
+import torch
+from torch import Tensor
+
+from bsnn_lib.imaging.canvas import centres_of, gaussian
+
+TUNING_WIDTH = 0.6  # sigma, in spacings between neighbouring PNeurons
+
+
+def object_centre(images: Tensor) -> Tensor:
+    """The centre of mass of (n, s, s) images, as (n, 2) rows and columns in -½..½."""
+    profiles = torch.stack([images.sum(2), images.sum(1)], dim=1)
+    return profiles @ centres_of(images.shape[-1], images.device) / profiles.sum(2).clamp(min=1e-9)
+
+
+def pneuron_tuning(cells: int, side: int, centre: Tensor) -> Tensor:
+    """One axis of the tuning functions, (..., cells, side), for a grid of PNeurons laid around `centre` (...)."""
+    preferred = centre[..., None] + centres_of(cells, centre.device)
+    return gaussian(centres_of(side, centre.device) - preferred[..., None], TUNING_WIDTH / cells)
+
+
+def position_matrices(maps: Tensor, centre: Tensor, cells: int) -> Tensor:
+    """PNeuron responses: (n, k, s, s) maps to (n, k, cells, cells), relative to each object's `centre` (n, 2)."""
+    rows, columns = pneuron_tuning(cells, maps.shape[-1], centre).unbind(1)
+    # A 2-D Gaussian is separable, so two small products replace one large one.
+    return torch.einsum("nih,nkhw,njw->nkij", rows, maps, columns)

@@ -1,0 +1,1 @@
+"""Fukushima's Neocognitron."""

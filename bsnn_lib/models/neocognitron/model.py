@@ -1,0 +1,233 @@
+"""Fukushima's Neocognitron: four levels of S-cells, which detect features, and C-cells, which tolerate shifts.
+
+`Classic` is the nine-layer network on a 19×19 retina, and `Modern` follows his later learning rules.
+Both learn one level at a time, without back-propagation, and their last C layer has one cell for each class.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from bsnn_lib.imaging.canvas import at_training_size, on_canvas
+from bsnn_lib.models.base import ImageClassifier
+from bsnn_lib.models.neocognitron import cells, plasticity
+from bsnn_lib.models.neocognitron.cells import Planes
+
+LAYERS = ("retina", "S1", "C1", "S2", "C2", "S3", "C3", "S4", "C4")
+BATCH = 50
+MOST_IMAGES = 10_000  # S4 may keep a plane for each.
+
+
+class Level(NamedTuple):
+    """The fixed settings of one classic level."""
+
+    s_planes: int
+    c_planes: int
+    window: int  # of S and Vc
+    c_edge: float
+    r_learning: float
+    r: float
+    q: float
+    d_window: int
+    d_edge: float
+    stride: int
+    pad: int
+    alpha: float
+
+    def c(self, u: Tensor) -> Tensor:
+        return cells.mask(self.window, self.c_edge).to(u.device) / u.shape[1]
+
+    def excitation(self, s: Tensor) -> Tensor:
+        return cells.pool(s, cells.mask(self.d_window, self.d_edge), self.stride, self.pad)
+
+    def s_cells(self, u: Tensor, planes: Planes) -> Tensor:
+        return cells.s_cells(u, planes, self.r, self.window // 2)
+
+    def c_cells(self, s: Tensor, joins: Tensor) -> Tensor:
+        return cells.c_cells(F.conv2d(self.excitation(s), joins[:, :, None, None]), self.alpha)
+
+
+@dataclass
+class Classic:
+    """S1 to S3 organise themselves without labels. S4 gets a labelled plane for each training image that needs one."""
+
+    levels: ClassVar[tuple[Level, ...]] = (
+        Level(12, 8, 3, 0.5, r_learning=9, r=2, q=0.3, d_window=5, d_edge=0.3, stride=2, pad=3, alpha=2),
+        Level(38, 22, 5, 0.75, r_learning=7 / 3, r=1.5, q=12, d_window=5, d_edge=0.3, stride=2, pad=3, alpha=0.03),
+        Level(32, 30, 3, 0.1, r_learning=2, r=2 / 3, q=50, d_window=3, d_edge=0.8, stride=1, pad=1, alpha=0.5),
+    )
+    presentations: ClassVar = 200
+    top_r: ClassVar = 0.25
+    margin: ClassVar = 0.05
+    temperature: ClassVar = 0.025  # of the softmax that turns C4 into probabilities
+
+    planes: list[Planes]  # S1 to S3
+    joins: list[Tensor]  # for C1 to C3: (C planes, S planes)
+    top: Planes  # S4
+    labels: Tensor  # the class of each S4 plane
+
+    @staticmethod
+    def see(images: Tensor, training_shape: list[int]) -> Tensor:
+        retina = on_canvas(images, 19)
+        # Shrinking makes thin strokes faint, and these cells' responses depend on contrast.
+        return retina / retina.amax((1, 2), keepdim=True).clamp(min=1e-12)
+
+    @classmethod
+    def learn_planes(cls, level: Level, u: Tensor, labels: Tensor, generator: torch.Generator) -> Planes:
+        planes = plasticity.untrained(level.s_planes, u.shape[1], level.c(u), generator)
+        plasticity.self_organise(planes, u[torch.arange(cls.presentations) % len(u)], level.r_learning, level.q)
+        return planes
+
+    @classmethod
+    def learn(cls, seen: Tensor, labels: Tensor, generator: torch.Generator) -> Self:
+        u, planes, joins = seen[:, None], [], []
+        shown = slice(cls.presentations)
+        for level in cls.levels:
+            planes.append(cls.learn_planes(level, u[shown], labels[shown], generator))
+            joins.append(plasticity.joins(level.excitation(level.s_cells(u[shown], planes[-1])), level.c_planes))
+            u = torch.cat([level.c_cells(level.s_cells(batch, planes[-1]), joins[-1]) for batch in u.split(BATCH)])
+        central = F.normalize(u[:, :, 1:-1, 1:-1].flatten(1))  # the field of the middle one of S4's 3×3 cells
+        needed = plasticity.needed_examples(central, labels, cls.margin)
+        flat = cells.mask(5, edge=1).to(u.device) / u.shape[1]
+        # At Vc = 1 every plane gets the same b, so that no training image outweighs another.
+        patterns = central[needed].view(-1, 1, u.shape[1], 5, 5) / flat.sqrt()
+        return cls(planes, joins, plasticity.teach(patterns, flat), labels[needed])
+
+    def layers(self, seen: Tensor) -> list[Tensor]:
+        layers = [seen[:, None]]
+        for level, planes, joins in zip(self.levels, self.planes, self.joins, strict=True):
+            s = level.s_cells(layers[-1], planes)
+            layers += [s, level.c_cells(s, joins)]
+        s = cells.s_cells(layers[-1], self.top, self.top_r, pad=0)
+        best = s.amax((2, 3))
+        final = best.new_zeros(len(s), int(self.labels.max()) + 1)
+        final.scatter_reduce_(1, self.labels.expand_as(best), best, "amax")
+        return [*layers, s, final[:, :, None, None]]
+
+
+@dataclass
+class Taught(Classic):
+    """The classic network, with a teacher who chooses each plane's patterns and its representative cell."""
+
+    @classmethod
+    def learn_planes(cls, level: Level, u: Tensor, labels: Tensor, generator: torch.Generator) -> Planes:
+        if level is cls.levels[0]:
+            return plasticity.teach(plasticity.line_segments()[:, None].to(u.device), level.c(u))
+        return plasticity.teach(plasticity.chosen_patterns(u, labels, level.s_planes, level.c(u)), level.c(u))
+
+
+@dataclass
+class Modern:
+    """S1 detects edges, S2 and S3 grow by add-if-silent, and C4 interpolates between a class's training images."""
+
+    presentations: ClassVar = 300
+    thetas: ClassVar = ((0.66, 0.6), (0.46, 0.4))  # of S2 and S3: when learning, and when recognising
+    most_planes: ClassVar = (192, 320)
+    sigmas: ClassVar = (0.8, 0.7, 1.6)  # of C1 to C3
+    candidates: ClassVar = 10  # C4 interpolates among this many of a class's best S4 cells.
+    temperature: ClassVar = 0.025  # of the softmax that turns C4 into probabilities
+
+    planes: list[Planes]  # S2 and S3
+    top: Tensor  # S4: each training image's C3, flattened to unit norm
+    members: Tensor  # each class's rows of `top`, padded with -1: (classes, most)
+    mutual: Tensor  # the cosines between each row of `top` and its class's `members`: (n, most)
+
+    @staticmethod
+    def see(images: Tensor, training_shape: list[int]) -> Tensor:
+        return at_training_size(images, training_shape)
+
+    @classmethod
+    def lower_layers(cls, seen: Tensor, planes: list[Planes]) -> list[Tensor]:
+        """The retina, S1, C1, and one more level for each of `planes`."""
+        layers = [seen[:, None]]
+        for level, sigma in enumerate(cls.sigmas[: len(planes) + 1]):
+            u = layers[-1]
+            s = (
+                cells.subtractive_s_cells(u, planes[level - 1], cls.thetas[level - 1][1])
+                if level
+                else cells.edge_cells(u)
+            )
+            layers += [s, cells.root_c_cells(cells.pool(s, cells.bell(5, sigma), stride=2, pad=2))]
+        return layers
+
+    @classmethod
+    def learn(cls, seen: Tensor, labels: Tensor, generator: torch.Generator) -> Self:
+        planes: list[Planes] = []
+
+        def output(images: Tensor) -> Tensor:
+            return torch.cat([cls.lower_layers(batch, planes)[-1] for batch in images.split(BATCH)])
+
+        for (theta, _), most in zip(cls.thetas, cls.most_planes, strict=True):
+            u = output(seen[: cls.presentations])
+            planes.append(plasticity.add_if_silent(u, cells.mask(3, edge=1).to(u.device) / u.shape[1], theta, most))
+        top = F.normalize(output(seen).flatten(1))
+        members = [(labels == label).nonzero()[:, 0] for label in labels.unique()]
+        mutual = top.new_zeros(len(top), max(map(len, members)))
+        for rows in members:
+            mutual[rows, : len(rows)] = top[rows] @ top[rows].T
+        return cls(planes, top, pad_sequence(members, batch_first=True, padding_value=-1), mutual)
+
+    def layers(self, seen: Tensor) -> list[Tensor]:
+        layers = self.lower_layers(seen, self.planes)
+        s = F.normalize(layers[-1].flatten(1)) @ self.top.T
+        # Padding gets a cosine of 0, which no line can improve on.
+        by_class = s[:, self.members].masked_fill_(self.members < 0, 0)
+        p, rank = by_class.topk(min(self.candidates, self.members.shape[1]))
+        nearest = self.members.expand(len(s), -1, -1).gather(2, rank)
+        final = cells.interpolate(p, self.mutual[nearest[..., None], rank[..., None, :]])
+        return [*layers, s[:, :, None, None], final[:, :, None, None]]
+
+
+class Neocognitron(ImageClassifier):
+    """`variant` is "modern" or "classic". The classic one's `learning` is "unsupervised" or "supervised"."""
+
+    batch_size = BATCH
+    networks: ClassVar[dict[tuple[str, str], type[Classic] | type[Modern]]] = {
+        ("modern", "unsupervised"): Modern,
+        ("classic", "unsupervised"): Classic,
+        ("classic", "supervised"): Taught,
+    }
+
+    def __init__(
+        self,
+        variant: str = "modern",
+        *,
+        learning: str = "unsupervised",
+        random_state: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(random_state=random_state, device=device)
+        self.variant = variant
+        self.learning = learning
+
+    def responses(self, X: ArrayLike) -> dict[str, np.ndarray]:
+        """All nine layers' outputs, (n, planes, h, h), by name. C4's planes are in the order of `classes_`."""
+        return {name: self._map(partial(self._layer, index), X) for index, name in enumerate(LAYERS)}
+
+    def _layer(self, index: int, seen: Tensor) -> Tensor:
+        return self.network_.layers(seen)[index]
+
+    def _network(self) -> type[Classic] | type[Modern]:
+        choice = self.variant, self.learning
+        if choice not in self.networks:
+            raise ValueError(f"(variant, learning) must be one of {list(self.networks)}, not {choice}")
+        return self.networks[choice]
+
+    def _see(self, images: Tensor) -> Tensor:
+        return self._network().see(images, self.image_shape_)
+
+    def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
+        if len(seen) > MOST_IMAGES:
+            raise ValueError(f"the Neocognitron learns from at most {MOST_IMAGES:,} images, but got {len(seen):,}")
+        order = torch.randperm(len(seen), generator=generator)
+        self.network_ = self._network().learn(seen[order], labels[order], generator)
+
+    def _proba(self, seen: Tensor) -> Tensor:
+        return (self._layer(-1, seen).flatten(1) / self.network_.temperature).softmax(1)

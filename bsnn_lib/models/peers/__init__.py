@@ -1,0 +1,1 @@
+"""The models that BSNNPlus is measured against. They cannot be saved."""

@@ -1,0 +1,5 @@
+"""BSNNPlus, our successor to the paper's model."""
+
+from bsnn_lib.models.plus.model import Explanation
+
+__all__ = ["Explanation"]

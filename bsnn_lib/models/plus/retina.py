@@ -1,0 +1,76 @@
+"""The retina: it fixates a symbol, so that place, size and pen no longer matter, and offers views of it."""
+
+import torch
+from torch import Tensor
+
+from bsnn_lib.imaging.warps import offsets, resample, thicken
+from bsnn_lib.models.plus.ground import ink_of, to_unit_peak
+
+SIDE = 32
+SPREAD = 6.5  # The ink's standard deviation along its longer axis, in pixels of the retina.
+THINNEST, THICKEST, FILLED = 2.1, 4.2, 6.0  # stroke widths, in the same pixels
+
+
+def moments(ink: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """The ink's mean x and y, from the image's centre, then its variances in x and y and their covariance: (n,)."""
+    powers = torch.arange(3, device=ink.device)
+    rows, columns = (offsets(side, ink)[:, None] ** powers for side in ink.shape[1:])
+    raw = rows.T @ (ink @ columns)
+    raw = raw / raw[:, :1, :1].clamp_min(1e-12)
+    x, y = raw[:, 0, 1], raw[:, 1, 0]
+    # A pixel is a square, so even a single one has some spread.
+    return x, y, (raw[:, 0, 2] - x * x).relu() + 1 / 12, (raw[:, 2, 0] - y * y).relu() + 1 / 12, raw[:, 1, 1] - x * y
+
+
+def fixate(ink: Tensor) -> Tensor:
+    """Centre and scale (n, h, w) ink to (n, SIDE, SIDE), keeping its proportions."""
+    down, across = offsets(ink.shape[1], ink), offsets(ink.shape[2], ink)
+    x, y, xx, yy, _ = moments(ink)
+    for _pass in range(2):  # Stray marks far from the symbol would otherwise set the scale.
+        reach = 3.5 * xx.maximum(yy).sqrt()[:, None]
+        near = ((down - y[:, None]).abs() < reach)[:, :, None] & ((across - x[:, None]).abs() < reach)[:, None]
+        x, y, xx, yy, _ = moments(ink * near)
+    step = (xx.maximum(yy).sqrt() / SPREAD)[:, None, None]
+
+    def fields(centre: Tensor, pixels: Tensor) -> Tensor:
+        # Triangular receptive fields widen with the step, so that no thin stroke falls between two of them.
+        distance = centre[:, None, None] + step * offsets(SIDE, ink)[:, None] - pixels
+        width = step.clamp_min(1)
+        weights = (1 - distance.abs() / width).relu_()
+        # Equal sums keep a flat area flat. Only a field that reaches past the image's edge sums to less than this.
+        return weights / weights.sum(2, keepdim=True).maximum(0.85 * width)
+
+    return to_unit_peak(fields(y, down) @ ink @ fields(x, across).mT)
+
+
+def stroke_width(seen: Tensor) -> Tensor:
+    """Twice the area over the outline's length, (n,)."""
+    outline = torch.hypot(seen.diff(dim=1)[:, :, 1:], seen.diff(dim=2)[:, 1:]).sum((1, 2))
+    return 2 * seen.sum((1, 2)) / outline.clamp_min(1e-12)
+
+
+def temper_pen(seen: Tensor, thinnest: float = THINNEST) -> Tensor:
+    """Move only unusual stroke widths, by up to a pixel a side. Giving all strokes one width loses detail."""
+    width = stroke_width(seen.detach())
+    return to_unit_peak(thicken(seen, ((width.clamp(thinnest, THICKEST) - width) / 2).clamp(-1, 1)))
+
+
+def are_filled(seen: Tensor) -> bool:
+    """Whether most of the images show filled objects, and not strokes. Their silhouettes tell, whatever the shading."""
+    return bool(stroke_width((4 * seen).clamp_max(1)).median() > FILLED)
+
+
+def view(seen: Tensor, deskew: float, aspect: float) -> Tensor:
+    """Take away a share of the slant, and a share of the difference between width and height: each from 0 to 1."""
+    x, y, xx, yy, xy = moments(seen)
+    slant = deskew * (xy / yy).clamp(-1, 1)
+    width, height = (xx - 2 * slant * xy + slant**2 * yy).clamp_min(0.1).sqrt(), yy.sqrt()
+    longer = width.maximum(height)
+    across, down = (longer * (extent / longer) ** aspect / SPREAD for extent in (width, height))
+    matrix = torch.stack([across, slant * down, torch.zeros_like(down), down], dim=1).view(-1, 2, 2)
+    return resample(seen, matrix, torch.stack([x, y], dim=1)[:, :, None, None])
+
+
+def retina(images: Tensor) -> Tensor:
+    """Grey images (n, h, w) in 0..1, of any size and either polarity, as upright ink (n, SIDE, SIDE)."""
+    return temper_pen(fixate(ink_of(images)))

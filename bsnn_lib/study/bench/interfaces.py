@@ -1,0 +1,76 @@
+"""Timing every model as users reach it: through the library and through the command, on digits and on photos."""
+
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from timeit import timeit
+
+import numpy as np
+from PIL import Image
+
+from bsnn_lib.datasets.arrays import Labelled
+from bsnn_lib.models.base import ImageClassifier
+from bsnn_lib.models.bsnn.model import BSNN
+from bsnn_lib.models.hmax import HMAX
+from bsnn_lib.models.neocognitron.model import Neocognitron
+from bsnn_lib.models.plus.model import BSNNPlus
+from bsnn_lib.teaching.reading import read_images
+
+DIGITS, PHOTOS = (1, 100, 10_000), (1, 100)
+
+
+def _command(*arguments: str | Path) -> None:
+    subprocess.run([Path(sys.executable).with_name("bsnn"), *arguments], check=True, capture_output=True)
+
+
+def _photo(digit: np.ndarray, paper: Image.Image) -> Image.Image:
+    photo = paper.copy()
+    photo.paste((30, 40, 90), (2400, 700), Image.fromarray(digit).resize((600, 600), Image.Resampling.BICUBIC))
+    return photo
+
+
+def _write_files(folder: Path, train: Labelled, digits: np.ndarray) -> None:
+    """train/LABEL/, digits/COUNT/ as 28×28 PNGs, and photos/COUNT/ as 12-megapixel JPEGs."""
+    paper = Image.fromarray(np.random.default_rng(0).integers(200, 215, (3000, 4000), np.uint8)).convert("RGB")
+    groups = {f"train/{label}": train.X[train.y == label] for label in np.unique(train.y)}
+    groups |= {f"digits/{count}": digits[:count] for count in DIGITS}
+    groups |= {f"photos/{count}": digits[:count] for count in PHOTOS}
+    for name, images in groups.items():
+        (folder / name).mkdir(parents=True)
+        for number, digit in enumerate(images):
+            if name.startswith("photos"):
+                _photo(digit, paper).save(folder / name / f"{number}.jpg")
+            else:
+                Image.fromarray(digit).save(folder / name / f"{number}.png")
+
+
+def _read_and_predict(model: ImageClassifier, folder: Path) -> None:
+    model.predict(read_images(folder).X)
+
+
+def time_interfaces(train: Labelled, digits: np.ndarray) -> Iterator[dict[str, str | float]]:
+    """Seconds for one call each. The library gets digits as an array; the command's times include its start-up."""
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        _write_files(folder, train, digits)
+        for kind in BSNNPlus, BSNN, HMAX, Neocognitron:
+            name, saved = kind.__name__, folder / f"{kind.__name__}.safetensors"
+            model, reader = kind(random_state=0), kind(random_state=0).fit(*read_images(folder / "train"))
+            works: dict[str, tuple[Callable[[], object], list[str | Path]]] = {
+                "fit 100 digits": (partial(model.fit, *train), ["fit", folder / "train", "--model", name, "-o", saved])
+            }
+            for count in DIGITS:
+                files = folder / f"digits/{count}"
+                works[f"classify digits: {count:,}"] = partial(model.predict, digits[:count]), ["predict", saved, files]
+            for count in PHOTOS:
+                files = folder / f"photos/{count}"
+                works[f"classify photos: {count}"] = (
+                    partial(_read_and_predict, reader, files),
+                    ["predict", saved, files],
+                )
+            for task, (library, command) in works.items():
+                seconds = [timeit(call, number=1) for call in (library, partial(_command, *command))]
+                yield {"model": name, "work": task, "library s": seconds[0], "command s": seconds[1]}

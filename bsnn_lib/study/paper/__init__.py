@@ -1,0 +1,1 @@
+"""The paper's numbers, tables and claims, and other readings of it."""

@@ -1,0 +1,1 @@
+"""Running the notebooks, and keeping and checking what they produce."""

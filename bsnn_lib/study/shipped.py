@@ -1,8 +1,0 @@
-"""Where the notebooks and the committed results are: inside an installed wheel, or beside the package."""
-
-from pathlib import Path
-
-_PACKAGE = Path(__file__).parents[1]
-ROOT = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
-NOTEBOOKS = ROOT / "notebooks"
-FULL_RESULTS = ROOT / "results" / "full"
