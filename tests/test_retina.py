@@ -9,7 +9,7 @@ from skimage.measure import moments_central
 from bsnn_lib.imaging.warps import dilate, resample, thicken
 from bsnn_lib.models.plus.ground import ink_of
 from bsnn_lib.models.plus.replay import deform
-from bsnn_lib.models.plus.retina import SPREAD, are_filled, fixate, moments, retina, stroke_width, temper_pen, view
+from bsnn_lib.models.plus.retina import SPREAD, are_filled, even_pen, fixate, moments, retina, stroke_width, view
 
 
 def noise(*shape):
@@ -111,11 +111,11 @@ def test_a_view_takes_away_slant_and_aspect():
     assert xy / yy < -0.4
 
 
-def test_only_an_unusual_pen_is_tempered():
+def test_only_an_unusual_pen_is_changed():
     bars = torch.zeros(3, 32, 32)
     for bar, width in zip(bars, (1, 3, 7), strict=True):
         bar[12 : 12 + width, 2:30] = 1
-    thin, usual, thick = stroke_width(temper_pen(bars)) - stroke_width(bars)
+    thin, usual, thick = stroke_width(even_pen(bars)) - stroke_width(bars)
     assert thin > 0.5 and usual == 0 and thick < -0.5
 
 

@@ -67,32 +67,51 @@ def to_unit_peak(images: Tensor) -> Tensor:
     return images / images.amax((1, 2), keepdim=True).clamp_min(1e-12)
 
 
-def _without_specks(ink: Tensor) -> Tensor:
-    """Drop each connected patch of a few pixels, unless the image holds nothing much larger."""
+def _specks(ink: Tensor) -> Tensor:
+    """The ink of each connected patch of a few pixels, unless the image holds nothing much larger."""
     within_image = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
-    patches = torch.from_numpy(ndimage.label((ink > 0).cpu().numpy(), within_image)[0]).to(ink.device)
-    size = torch.bincount(patches.flatten(), ink.flatten()).index_select(0, patches.flatten()).view_as(ink)
-    least = (size.amax((1, 2), keepdim=True) / 4).clamp_max(max(3.0, max(ink.shape[1:]) / 30))
-    return ink * (size > least)
+    inked = ink.bool().cpu().numpy()
+    pixels = np.flatnonzero(inked)
+    patches = torch.from_numpy(ndimage.label(inked, within_image)[0].ravel()[pixels]).to(ink.device)
+    at = torch.from_numpy(pixels).to(ink.device)
+    size = torch.bincount(patches, ink.take(at)).to(ink).index_select(0, patches)
+    sizes = ink.new_zeros(ink.shape).put_(at, size)
+    least = (sizes.amax((1, 2), keepdim=True) / 4).clamp_max(max(3.0, max(ink.shape[1:]) / 30))
+    return sizes.le_(least).mul_(ink)
 
 
-def ink_of(images: Tensor) -> Tensor:
-    """(n, h, w) grey images of either polarity as ink on black, shrunk if a side exceeds WORKING_SIDE."""
+def _support(ink: Tensor) -> Tensor:
+    """Where faint ink counts: beside strong ink, and in broad unbroken areas, as on a shaded object."""
+    broad = 1 - dilate(dilate((ink < 0.05).view(torch.uint8)))
+    broad *= broad.float().mean((1, 2), keepdim=True) > 0.15
+    return dilate(dilate(dilate(broad)).maximum((ink > STRONG).view(torch.uint8))).to(ink)
+
+
+def ink_and_marks(images: Tensor) -> tuple[Tensor, Tensor]:
+    """(n, h, w) grey images of either polarity as ink on black, shrunk if a side exceeds WORKING_SIDE.
+
+    The small marks, which may be specks or the dots of a letter, are returned apart from the rest.
+    """
     shrink = math.ceil(max(images.shape[1:]) / WORKING_SIDE)
     if shrink > 1:
         images = F.avg_pool2d(images, [min(shrink, side) for side in images.shape[1:]], ceil_mode=True)
     signed = contrast(images)
     # The third power lets the ink outvote noise and what is left of the ground.
-    ink = to_unit_peak((signed * torch.where((signed**3).sum((1, 2), keepdim=True) < 0, -1, 1)).relu_())
+    ink = to_unit_peak(signed.mul_(torch.where((signed**3).sum((1, 2), keepdim=True) < 0, -1.0, 1.0)).relu_())
     # Specks may be stronger than faint ink, so the scale comes from pixels with inked neighbours.
-    smooth = blur(ink, 1.0) ** 4
+    # The constant keeps the fourth power clear of subnormal numbers, which are slow.
+    smooth = blur(ink, 1.0).add_(1e-7).square_().square_()
     level = (ink * smooth).sum((1, 2), keepdim=True) / smooth.sum((1, 2), keepdim=True).clamp_min(1e-12)
-    ink = (ink / level.clamp_min(1e-12)).clamp_max_(1)
-    # Faint ink counts beside strong ink, and in broad unbroken areas, as on a shaded object. The rest shows the noise.
-    broad = 1 - dilate(dilate((ink < 0.05).float()))
-    broad *= broad.mean((1, 2), keepdim=True) > 0.15
-    support = dilate(dilate(dilate(broad)).maximum((ink > STRONG).float()))
-    outside = 1 - support
-    noise = ((ink * outside) ** 2).sum((1, 2), keepdim=True) / outside.sum((1, 2), keepdim=True).clamp_min(1)
-    floor = (3 * noise.sqrt()).clamp_max(STRONG)
-    return to_unit_peak(_without_specks((ink - floor).relu_() * support))
+    ink = ink.div_(level.clamp_min(1e-12)).clamp_max_(1)
+    support = _support(ink)
+    outside = 1 - support  # What lies there shows the noise.
+    noise = (ink * outside).square_().sum((1, 2), keepdim=True) / outside.sum((1, 2), keepdim=True).clamp_min(1)
+    ink = ink.sub_((3 * noise.sqrt()).clamp_max(STRONG)).relu_().mul_(support)
+    marks = _specks(ink)
+    peak = ink.sub_(marks).amax((1, 2), keepdim=True).clamp_min(1e-12)
+    return ink.div_(peak), marks.div_(peak)
+
+
+def ink_of(images: Tensor) -> Tensor:
+    """The ink, without its small marks."""
+    return ink_and_marks(images)[0]

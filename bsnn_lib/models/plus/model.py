@@ -19,7 +19,7 @@ from bsnn_lib.models.plus.ground import ink_of
 from bsnn_lib.models.plus.matching import mismatch
 from bsnn_lib.models.plus.readout import Readout
 from bsnn_lib.models.plus.replay import deform
-from bsnn_lib.models.plus.retina import THINNEST, are_filled, fixate, stroke_width, temper_pen, view
+from bsnn_lib.models.plus.retina import THINNEST, are_filled, even_pen, fixate, stroke_width, view
 
 CANDIDATES = 3
 WITNESSES = 8  # the nearest exemplars that speak for a candidate in re-selection
@@ -90,7 +90,7 @@ class BSNNPlus(ConceptLearner):
         look = self.looks[name]
         if self.filled_:  # An object has no pen, its proportions matter, and its dark side is part of its shape.
             return view(seen.clamp_min(1e-12).sqrt(), look.deskew, aspect=0.0)
-        return view(temper_pen(seen, self.thinnest_), look.deskew, look.aspect)
+        return view(even_pen(seen, self.thinnest_), look.deskew, look.aspect)
 
     def _copies(self, examples: int) -> int:
         """How often each example is replayed. The more examples there are, the fewer copies each needs."""

@@ -11,45 +11,57 @@ SPREAD = 6.5  # The ink's standard deviation along its longer axis, in pixels of
 THINNEST, THICKEST, FILLED = 2.1, 4.2, 6.0  # stroke widths, in the same pixels
 
 
-def moments(ink: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """The ink's mean x and y, from the image's centre, then its variances in x and y and their covariance: (n,)."""
-    powers = torch.arange(3, device=ink.device)
-    rows, columns = (offsets(side, ink)[:, None] ** powers for side in ink.shape[1:])
-    raw = rows.T @ (ink @ columns)
+def moments(ink: Tensor, near: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """The ink's mean x and y, from the image's centre, then its variances in x and y and their covariance: (n,).
+
+    `near` marks the rows (n, h) and the columns (n, w) that count.
+    """
+    powers = torch.arange(3, device=ink.device)[:, None]
+    rows, columns = (offsets(side, ink) ** powers for side in ink.shape[1:])
+    if near:
+        rows, columns = rows * near[0][:, None], columns * near[1][:, None]
+    raw = rows @ (ink @ columns.mT)
     raw = raw / raw[:, :1, :1].clamp_min(1e-12)
     x, y = raw[:, 0, 1], raw[:, 1, 0]
     # A pixel is a square, so even a single one has some spread.
     return x, y, (raw[:, 0, 2] - x * x).relu() + 1 / 12, (raw[:, 2, 0] - y * y).relu() + 1 / 12, raw[:, 1, 1] - x * y
 
 
-def fixate(ink: Tensor) -> Tensor:
-    """Centre and scale (n, h, w) ink to (n, SIDE, SIDE), keeping its proportions."""
+def locate(ink: Tensor) -> Tensor:
+    """(n, 3), in pixels: the symbol's x and y from the image's centre, and its spread along its longer axis."""
     down, across = offsets(ink.shape[1], ink), offsets(ink.shape[2], ink)
     x, y, xx, yy, _ = moments(ink)
     for _pass in range(2):  # Stray marks far from the symbol would otherwise set the scale.
         reach = 3.5 * xx.maximum(yy).sqrt()[:, None]
-        near = ((down - y[:, None]).abs() < reach)[:, :, None] & ((across - x[:, None]).abs() < reach)[:, None]
-        x, y, xx, yy, _ = moments(ink * near)
-    step = (xx.maximum(yy).sqrt() / SPREAD)[:, None, None]
+        x, y, xx, yy, _ = moments(ink, ((down - y[:, None]).abs() < reach, (across - x[:, None]).abs() < reach))
+    return torch.stack([x, y, xx.maximum(yy).sqrt()], dim=1)
 
-    def fields(centre: Tensor, pixels: Tensor) -> Tensor:
-        # Triangular receptive fields widen with the step, so that no thin stroke falls between two of them.
-        distance = centre[:, None, None] + step * offsets(SIDE, ink)[:, None] - pixels
-        width = step.clamp_min(1)
-        weights = (1 - distance.abs() / width).relu_()
+
+def fixate(ink: Tensor, location: Tensor | None = None) -> Tensor:
+    """Centre and scale (n, h, w) ink to (n, SIDE, SIDE), keeping its proportions. `location` is `locate(ink)`."""
+    x, y, spread = (locate(ink) if location is None else location).T[:, :, None, None]
+    step = spread / SPREAD
+    # Triangular receptive fields widen with the step, so that no thin stroke falls between two of them.
+    width = step.clamp_min(1)
+
+    def fields(centre: Tensor, side: int) -> Tensor:
+        distance = centre + step * offsets(SIDE, ink)[:, None] - offsets(side, ink)
+        weights = (width - distance.abs()).relu_()
         # Equal sums keep a flat area flat. Only a field that reaches past the image's edge sums to less than this.
-        return weights / weights.sum(2, keepdim=True).maximum(0.85 * width)
+        return weights / weights.sum(2, keepdim=True).maximum(0.85 * width**2)
 
-    return to_unit_peak(fields(y, down) @ ink @ fields(x, across).mT)
+    return to_unit_peak(fields(y, ink.shape[1]) @ ink @ fields(x, ink.shape[2]).mT)
 
 
 def stroke_width(seen: Tensor) -> Tensor:
     """Twice the area over the outline's length, (n,)."""
-    outline = torch.hypot(seen.diff(dim=1)[:, :, 1:], seen.diff(dim=2)[:, 1:]).sum((1, 2))
-    return 2 * seen.sum((1, 2)) / outline.clamp_min(1e-12)
+    down, across = seen[:, 1:, 1:] - seen[:, :-1, 1:], seen[:, 1:, 1:] - seen[:, 1:, :-1]
+    # On a CPU, `hypot` is slower than this, and so is the root of zero.
+    outline = down.square_().addcmul_(across, across).add_(1e-20).sqrt_().sum((1, 2))
+    return 2 * seen.sum((1, 2)) / outline
 
 
-def temper_pen(seen: Tensor, thinnest: float = THINNEST) -> Tensor:
+def even_pen(seen: Tensor, thinnest: float = THINNEST) -> Tensor:
     """Move only unusual stroke widths, by up to a pixel a side. Giving all strokes one width loses detail."""
     width = stroke_width(seen.detach())
     return to_unit_peak(thicken(seen, ((width.clamp(thinnest, THICKEST) - width) / 2).clamp(-1, 1)))
@@ -73,4 +85,4 @@ def view(seen: Tensor, deskew: float, aspect: float) -> Tensor:
 
 def retina(images: Tensor) -> Tensor:
     """Grey images (n, h, w) in 0..1, of any size and either polarity, as upright ink (n, SIDE, SIDE)."""
-    return temper_pen(fixate(ink_of(images)))
+    return even_pen(fixate(ink_of(images)))
