@@ -21,6 +21,7 @@ app = typer.Typer(
 Profile = Annotated[str, typer.Option(help="quick or full.")]
 DataDir = Annotated[str, typer.Option(help="Holds mnist/ and omniglot/. By default, downloads to ./data.")]
 Out = Annotated[str, typer.Option(help="Results go to OUT/PROFILE.")]
+Results = Annotated[Path, typer.Argument(help="The folder that a run wrote.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda, cuda:1, ...")]
 
 
@@ -126,13 +127,12 @@ def run(
     jobs: Annotated[int | None, typer.Option(min=1, help="Parallel fits. By default, one for each core.")] = None,
     device: Device = "cpu",
     scheduler: Annotated[str, typer.Option(metavar="ADDRESS", help="Run the fits on this Dask cluster.")] = "",
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let -p replace a standard full run.")] = False,
 ) -> None:
     """Run the study's notebooks: all, or those given by number, name or path. -p sets a notebook parameter."""
     from bsnn_lib.study.running.notebooks import NotebookError, run_study
 
     names, given, words = [], {"profile": profile, "data_dir": data_dir, "out": out}, list(arguments or [])
-    environment = {"BSNN_DEVICE": device, "BSNN_SCHEDULER": scheduler, "BSNN_OVERWRITE": "1" if overwrite else ""}
+    environment = {"BSNN_DEVICE": device, "BSNN_SCHEDULER": scheduler}
     if jobs:
         environment["BSNN_JOBS"] = str(jobs)
     with one_line_errors(NotebookError):
@@ -148,11 +148,37 @@ def run(
 
 
 @app.command()
-def bench(profile: Profile = "quick", data_dir: DataDir = "", out: Out = "results") -> None:
+def verify(results: Results = Path("results/full")) -> None:
+    """Say whether a run agrees with the published one. If it does not, the exit status is 1."""
+    from bsnn_lib.study.running import verification
+
+    with one_line_errors():
+        agrees, lines = verification.verify(results)
+        typer.echo("\n".join(lines))
+    raise typer.Exit(int(not agrees))
+
+
+@app.command()
+def publish(results: Results = Path("results/full")) -> None:
+    """For maintainers: make a standard full run the published one."""
+    from bsnn_lib.study.running import verification
+
+    with one_line_errors():
+        typer.echo(verification.publish(results))
+
+
+@app.command()
+def bench(
+    profile: Profile = "quick",
+    data_dir: DataDir = "",
+    out: Out = "results",
+    dinov2: Annotated[bool, typer.Option("--dinov2", help="Also compare with DINOv2-small, a download.")] = False,
+    device: Device = "cpu",
+) -> None:
     """Time the models beside their peers, on this machine. It takes several minutes, and needs the bench extra."""
     with one_line_errors(ModuleNotFoundError):
         from bsnn_lib.study.bench.speed import bench_tables
         from bsnn_lib.study.protocol import Study
 
-        for table in bench_tables(Study(profile, data_dir, out)):
+        for table in bench_tables(Study(profile, data_dir, out), dinov2, device):
             typer.echo(f"{table}\n")
