@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.grad import conv2d_weight
 
+from bsnn_lib.imaging.chunks import NATIVE_BFLOAT16
+
 LARGEST_POWER = 120.0  # Four times 2 to this power still fits in float32.
-# Without both the instructions and a oneDNN that may use them, bfloat16 is slower than float32.
-NATIVE_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16") and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 class DivergenceError(ArithmeticError):
@@ -27,6 +27,7 @@ class CRBM:
     """Gaussian visible units (n, c, v, v), and binary hidden units (n, k, v - w + 1, v - w + 1) in pools of 2×2.
 
     A convolution runs in the precision of its input. Probabilities and correlations come in that of the weights.
+    On a map of odd side, the last pools are smaller.
     """
 
     weight: Tensor  # W: (k, c, w, w)
@@ -38,12 +39,12 @@ class CRBM:
         # exp2 takes a quarter of the time of exp.
         weight, bias = _laid_out(self.weight / math.log(2), visible), (self.hidden_bias / math.log(2)).to(visible)
         odds = F.conv2d(visible, weight, bias).to(self.weight).clamp_(max=LARGEST_POWER).exp2_()
-        return odds, F.avg_pool2d(odds, 2, divisor_override=1)
+        return odds, F.avg_pool2d(odds, 2, ceil_mode=True, divisor_override=1)
 
     def hidden(self, visible: Tensor) -> Tensor:
         """P(h = 1 | v): a softmax over a pool's four units and "all off", as equation 2 allows one unit at most."""
         odds, total = self._odds(visible)
-        return odds.div_(F.interpolate(total.add_(1), scale_factor=2))
+        return odds.div_(F.interpolate(total.add_(1), scale_factor=2)[..., : odds.shape[2], : odds.shape[3]])
 
     def pooled(self, visible: Tensor) -> Tensor:
         """P(p = 1 | v): that some unit of the pool is on."""
@@ -52,8 +53,9 @@ class CRBM:
 
     def free_energy(self, visible: Tensor) -> Tensor:
         """-log Σ_h exp(-E(v, h)) for each image, with E from equation 1."""
-        odds = F.conv2d(visible, self.weight, self.hidden_bias).exp()
-        pooled = F.avg_pool2d(odds, 2, divisor_override=1).log1p()
+        drive = F.conv2d(visible, self.weight, self.hidden_bias)
+        whole = F.pad(drive, (0, drive.shape[3] % 2, 0, drive.shape[2] % 2), value=-math.inf)
+        pooled = F.softplus(pools(whole).logsumexp((0, 1)), threshold=50)
         return (visible**2 / 2 - self.visible_bias * visible).sum((1, 2, 3)) - pooled.sum((1, 2, 3))
 
     def reconstruct(self, hidden: Tensor, s: Tensor | None = None) -> Tensor:
@@ -92,6 +94,9 @@ def _uniform(shape: torch.Size, generator: torch.Generator) -> Tensor:
 
 def sample_hidden(probabilities: Tensor, generator: torch.Generator) -> Tensor:
     """Hidden states with at most one unit on in each pool, from one random number per pool."""
+    height, width = probabilities.shape[2:]
+    if height % 2 or width % 2:
+        return sample_hidden(F.pad(probabilities, (0, width % 2, 0, height % 2)), generator)[..., :height, :width]
     states = torch.empty_like(probabilities)
     members, chosen = pools(probabilities), pools(states)
     # The number falls in the first member's share of 0..1, or the second's, and so on, or beyond them all.

@@ -2,25 +2,52 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from bsnn_lib.imaging.canvas import blur
+from bsnn_lib.imaging.chunks import in_chunks, single_precision
 from bsnn_lib.imaging.patches import spherical_kmeans, strong_patches
 from bsnn_lib.models.bsnn.crbm import CRBM, ContrastiveDivergence, sample_hidden
 
-MAPS = 40
-WIDTHS = (7, 5)
-MARGIN = 7  # Convolutions are valid, so the image is padded: a side of 4m pixels gives m×m episodic features.
-# Equation 1 gives the visible units a variance of 1, so each layer's input is scaled to stand out from that.
-INPUT_GAIN, POOLED_GAIN = 4.0, 3.0
 
+@dataclass(frozen=True)
+class CDBNSettings:
+    """Those of BSNN's parameters that block 1 depends on. The defaults here are those of format 1 model files."""
 
-def visible_layer(images: Tensor) -> Tensor:
-    """(n, s, s) images as the first layer's (n, 1, s + 14, s + 14) input: padded, less their local mean."""
-    padded = F.pad(images, (MARGIN,) * 4)
-    return INPUT_GAIN * (padded - blur(padded, sigma=2))[:, None]
+    n_maps: int = 40
+    width1: int = 7
+    width2: int = 5
+    local_mean_width: float = 2.0
+    input_gain: float = 4.0
+    pooled_gain: float = 3.0
+    filter_start: str = "kmeans"
+    start_norm: float = 0.6
+    cd_steps: int = 100
+    learning_rate: float = 0.03
+    activity: float = 0.02
+
+    def visible(self, images: Tensor) -> Tensor:
+        """(n, s, s) images as layer 1's (n, 1, v, v) input: padded, less their local mean, and scaled.
+
+        Convolutions are valid, and the padding is such that a side of 4m pixels gives m×m episodic features.
+        """
+        padded = F.pad(images, (self.width1 // 2 + self.width2 - 1,) * 4)
+        if self.local_mean_width:
+            padded = padded - blur(padded, self.local_mean_width)
+        # Equation 1 gives the visible units a variance of 1, so each layer's input is scaled to stand out from that.
+        return self.input_gain * padded[:, None]
+
+    def untrained(self, data: Tensor, width: int, generator: torch.Generator) -> CRBM:
+        """A layer as contrastive divergence finds it."""
+        if self.filter_start == "kmeans":
+            filters = spherical_kmeans(strong_patches(data, width, 2000, generator), self.n_maps, generator)
+        else:
+            filters = F.normalize(torch.randn(self.n_maps, data.shape[1] * width**2, generator=generator)).to(data)
+        weight = self.start_norm * filters.reshape(self.n_maps, -1, width, width)
+        return CRBM(weight, data.new_full((self.n_maps,), -4.0), data.new_zeros(()))
 
 
 def unpool(pooled: Tensor) -> Tensor:
@@ -33,23 +60,30 @@ class CDBN:
     layer1: CRBM
     layer2: CRBM
     errors: list[list[float]]  # each layer's reconstruction error during training
+    settings: CDBNSettings = CDBNSettings()
 
     @classmethod
-    def fit(cls, visible: Tensor, learning: ContrastiveDivergence, generator: torch.Generator) -> "CDBN":
-        """Greedy layer-wise training: layer 2 learns from the finished layer 1's pooled output."""
-        layer1 = _untrained(visible, WIDTHS[0], generator)
+    @single_precision()
+    def fit(cls, images: np.ndarray | Tensor, settings: CDBNSettings, seed: int, device: str = "cpu") -> "CDBN":
+        """Greedy layer-wise training on (n, s, s) images: layer 2 learns from the finished layer 1's pooled output."""
+        generator = torch.Generator().manual_seed(seed)
+        learning = ContrastiveDivergence(settings.cd_steps, rate=settings.learning_rate, activity=settings.activity)
+        # Training draws only so many images, so a larger pool need not pass through layer 1.
+        drawn = torch.randperm(len(images), generator=generator)[: max(learning.steps, 20) * learning.batch]
+        visible = settings.visible(torch.as_tensor(images)[drawn].to(device))
+        layer1 = settings.untrained(visible, settings.width1, generator)
         errors1 = learning.train(layer1, visible, generator)
-        middle = POOLED_GAIN * torch.cat([layer1.pooled(batch) for batch in visible.split(50)])
-        layer2 = _untrained(middle, WIDTHS[1], generator)
-        return cls(layer1, layer2, [errors1, learning.train(layer2, middle, generator)])
+        middle = in_chunks(layer1.pooled, visible).mul_(settings.pooled_gain)
+        layer2 = settings.untrained(middle, settings.width2, generator)
+        return cls(layer1, layer2, [errors1, learning.train(layer2, middle, generator)], settings)
 
     def middle(self, visible: Tensor) -> Tensor:
         """Layer 1's pooled output, as layer 2 sees it."""
-        return self.layer1.pooled(visible).mul_(POOLED_GAIN)
+        return self.layer1.pooled(visible).mul_(self.settings.pooled_gain)
 
     def reconstruct(self, visible: Tensor, s: Tensor | None = None) -> Tensor:
         """Equation 3 through both layers: the input from layer 2's activity alone, weighting feature k by s_k."""
-        pooled = self.layer2.reconstruct(self.layer2.hidden(self.middle(visible)), s) / POOLED_GAIN
+        pooled = self.layer2.reconstruct(self.layer2.hidden(self.middle(visible)), s) / self.settings.pooled_gain
         return self.layer1.reconstruct(unpool(pooled.clamp(0, 1)))
 
     def recall(self, visible: Tensor, generator: torch.Generator) -> Tensor:
@@ -58,15 +92,10 @@ class CDBN:
         Each pool's activity goes back to the units that it came from: shared evenly, it blurs the image.
         """
         middle = self.middle(visible)
-        recalled = self.layer2.reconstruct(sample_hidden(self.layer2.hidden(middle), generator)).clamp(0, POOLED_GAIN)
-        change = F.interpolate(recalled / middle.clamp(min=1e-9), scale_factor=2)
+        recalled = self.layer2.reconstruct(sample_hidden(self.layer2.hidden(middle), generator))
+        change = F.interpolate(recalled.clamp(0, self.settings.pooled_gain) / middle.clamp(min=1e-9), scale_factor=2)
         return self.layer1.reconstruct(self.layer1.hidden(visible) * change)
 
     def deconvolve(self, filters: Tensor) -> Tensor:
-        """f_recon: (k, 40, 5, 5) layer-2 filters as the (k, 16, 16) input patches that they reconstruct."""
+        """f_recon: (k, maps, w, w) layer-2 filters as the square input patches that they reconstruct."""
         return F.conv_transpose2d(unpool(filters), self.layer1.weight)[:, 0]
-
-
-def _untrained(data: Tensor, width: int, generator: torch.Generator) -> CRBM:
-    filters = spherical_kmeans(strong_patches(data, width, 2000, generator), MAPS, generator)
-    return CRBM(0.6 * filters.reshape(MAPS, -1, width, width), data.new_full((MAPS,), -4.0), data.new_zeros(()))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from scipy.optimize import minimize
 from torch import Tensor
 
@@ -18,14 +19,19 @@ def fuse(log_likelihoods: Tensor, weights: Tensor, log_prior: Tensor) -> Tensor:
     return (log_prior + torch.einsum("k,nkc->nc", weights, log_likelihoods)).log_softmax(1)
 
 
-def pathway_weights(held_out: Tensor, labels: Tensor, log_prior: Tensor) -> Tensor:
-    """The most probable non-negative weights, given the pathways' (n, pathways, classes) held-out answers."""
+def pathway_weights(held_out: Tensor, labels: Tensor, log_prior: Tensor, fusion: str = "learnt") -> Tensor:
+    """The most probable non-negative weights, given the pathways' (n, pathways, classes) held-out answers.
+
+    In a "product" all pathways share one weight, which only calibrates it. Every class counts alike.
+    """
     pathways = held_out.shape[1]
-    start = np.full(pathways, EPSILON / pathways)
-    answers, truth, prior = held_out.double().cpu(), labels.cpu(), log_prior.double().cpu()
+    start = np.full(pathways if fusion == "learnt" else 1, EPSILON / pathways)
+    answers, truth, prior = held_out.cpu().double(), labels.cpu(), log_prior.cpu().double()
+    importance = len(truth) * F.normalize(1 / truth.bincount()[truth].double(), p=1, dim=0)
 
     def cost(weights: np.ndarray) -> float:
-        surprise = -fuse(answers, torch.from_numpy(weights), prior).gather(1, truth[:, None]).sum()
-        return float(surprise) + PRIOR_STRENGTH * float(((weights - start) ** 2).sum())
+        surprise = F.nll_loss(fuse(answers, torch.from_numpy(weights).expand(pathways), prior), truth, reduction="none")
+        return float(importance @ surprise) + PRIOR_STRENGTH * float(((weights - start) ** 2).sum())
 
-    return torch.tensor(minimize(cost, start, bounds=[(0, None)] * pathways).x).to(held_out)
+    best = minimize(cost, start, bounds=[(0, None)] * len(start)).x
+    return held_out.new_tensor(np.resize(best, pathways).tolist())

@@ -1,139 +1,283 @@
-"""BSNN, the paper's model as printed. docs/open-choices.md lists what the paper leaves open, and our choices."""
+"""BSNN, the paper's model. Each choice that the paper leaves open is a parameter: see docs/open-choices.md."""
 
-from collections.abc import Callable
-from typing import ClassVar
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from bsnn_lib.imaging.canvas import at_training_size
+from bsnn_lib.datasets.arrays import checked_images
+from bsnn_lib.imaging.chunks import chunk_size, single_precision
 from bsnn_lib.models.base import ConceptLearner
-from bsnn_lib.models.bsnn.crbm import ContrastiveDivergence
-from bsnn_lib.models.bsnn.episodic import CDBN, visible_layer
+from bsnn_lib.models.bsnn.crbm import CRBM
+from bsnn_lib.models.bsnn.episodic import CDBN, CDBNSettings
 from bsnn_lib.models.bsnn.fusion import fuse, pathway_weights
 from bsnn_lib.models.bsnn.position import object_centre, position_matrices
 from bsnn_lib.models.bsnn.relation import relationship_matrices
-from bsnn_lib.models.bsnn.reselection import attend, candidates_of, selected_blocks, share_out
-from bsnn_lib.models.bsnn.semantic import SEMANTIC_FEATURES, Semantics
+from bsnn_lib.models.bsnn.reselection import attend, candidates_of, columns_of, selected_blocks, share_out
+from bsnn_lib.models.bsnn.semantic import Semantics
+from bsnn_lib.models.bsnn.settings import PATHWAYS, check
 from bsnn_lib.models.softmax import Softmax
+from bsnn_lib.progress import progress
 
-EXEMPLARS = 200  # the most images of a class that are kept for partial_fit
 FOLDS = 3
-# Layer 2's output is the paper's episodic feature; layer 1 has a classifier only for the tables' comparison.
-FUSED = ("layer2", "semantic", "position16", "position64", "relation")
-BLOCKS = {"position16": SEMANTIC_FEATURES, "position64": SEMANTIC_FEATURES, "relation": SEMANTIC_FEATURES**2}
+STRUCTURAL = ("position16", "position64", "relation")
+MOST_WEIGHTS, MOST_FEATURES = 13_000_000, 1_000_000_000  # of one pathway: its classifier, and its training set
 
 Features = dict[str, Tensor]
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BSNN(ConceptLearner):
-    """The six blocks of Yin, Qiao et al. With `reselect=False` it is the paper's "BSNN Integrated"."""
+    """The six blocks of Yin, Qiao et al. With `reselect=False` it is the paper's "BSNN Integrated".
 
-    pathways = ("layer1", *FUSED)
+    `cumulative` and block 6's parameters act at once. The others act at the next fit.
+    """
+
+    # Block 1
+    n_maps: int = 40
+    width1: int = 7
+    width2: int = 5
+    local_mean_width: float = 5.0
+    input_gain: float = 6.0
+    pooled_gain: float = 5.0
+    filter_start: str = "kmeans"
+    start_norm: float = 1.0
+    cd_steps: int = 100
+    learning_rate: float = 0.03
+    activity: float = 0.04
+    recall_up_to: int = 10
+    # Block 2
+    n_semantic: int = 8
+    grouping: str = "kmeans"
+    patches: str = "centred"
+    semantic_map: str = "mean"
+    # Blocks 3 and 4
+    tuning_width: float = 0.6
+    direction_width: float = 0.6
+    # Block 5
+    C: float = 100.0
+    variance_floor: float = 1.0
+    fused: str = "layer2+semantic+position16+position64+relation"
+    fusion: str = "learnt"
+    prior: str = "equal"
+    cumulative: bool = False
+    # Block 6
+    reselect: bool = False
+    closeness: float = 0.5
+    second_look: str = "mask"
+
+    random_state: int | None = None
+    device: str = "cpu"
+
+    pathways = PATHWAYS
+    parts = (CDBN, CDBNSettings, CRBM, Semantics, Softmax)
     batch_size = 50
-    learning: ClassVar = ContrastiveDivergence()
-    few: ClassVar = 10  # Up to this many images a class, each is joined by a recalled copy.
 
-    def _see(self, images: Tensor) -> Tensor:
-        return at_training_size(images, self.image_shape_)
+    def check_settings(self) -> None:
+        """Raise a ValueError if a parameter has a value that `fit` would refuse."""
+        check(self.get_params())
 
-    def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
-        self.cdbn_ = CDBN.fit(visible_layer(self._unlabelled(seen)), self.learning, generator)
-        self.semantics_ = Semantics.fit(self.cdbn_, generator)
-        self.counts_ = torch.bincount(labels)
+    @single_precision()
+    def episodic_recipe(self, X: ArrayLike) -> tuple[np.ndarray, CDBNSettings, int, str]:
+        """The arguments with which `CDBN.fit` learns this model's block 1 from the images X."""
+        self.check_settings()
+        images = checked_images(X)
+        return self._recipe(torch.cat(list(self._begun(X, images, np.empty(0))._batches(images))))
+
+    def _recipe(self, seen: Tensor) -> tuple[np.ndarray, CDBNSettings, int, str]:
+        state = np.random.RandomState() if self.random_state is None else check_random_state(self.random_state)
+        # The first number seeds the later blocks.
+        return seen.cpu().numpy(), self._cdbn_settings(), int(state.randint(2**31 - 1, size=2)[1]), self.device
+
+    def _cdbn_settings(self) -> CDBNSettings:
+        return CDBNSettings(**{field.name: getattr(self, field.name) for field in fields(CDBNSettings)})
+
+    def fit(self, X: ArrayLike, y: ArrayLike, cdbn: CDBN | None = None) -> Self:
+        """Learn all the blocks; or, given `CDBN.fit(*model.episodic_recipe(images))`, those after the first."""
+        if cdbn is not None and cdbn.settings != self._cdbn_settings():
+            raise ValueError(f"cdbn was trained with {cdbn.settings}, but this model has {self._cdbn_settings()}")
+        return self._fit_with(X, y, cdbn=cdbn)
+
+    def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator, cdbn: CDBN | None = None) -> None:
+        self._check(seen)
+        self.cdbn_ = cdbn or CDBN.fit(*self._recipe(seen))
+        choices = self.n_semantic, self.grouping, self.patches, self.semantic_map
+        self.semantics_ = Semantics.fit(self.cdbn_, *choices, generator)
         self._learn_classes(seen, labels, generator)
-
-    def _unlabelled(self, seen: Tensor) -> Tensor:
-        """The images that block 1 learns from: the training images, and no others."""
-        return seen
 
     def _partial_fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
         """Blocks 1 and 2 stay as they are: new concepts are formed on the existing semantic features."""
-        classes = len(self.learnt_)
-        self.counts_ = F.pad(self.counts_, (0, classes - len(self.counts_))) + labels.bincount(minlength=classes)
-        self._learn_classes(torch.cat([self.exemplars_, seen]), torch.cat([self.exemplar_labels_, labels]), generator)
+        seen, labels = torch.cat([self.exemplars_ / 255, seen]), torch.cat([self.exemplar_labels_, labels])
+        self._check(seen)
+        self._learn_classes(seen, labels, generator)
+
+    def _check(self, seen: Tensor) -> None:
+        self.check_settings()
+        side = seen.shape[-1]
+        d = max(self.n_maps * (side // 2 + self.width2 - 1) ** 2, 64 * self.n_semantic, 9 * self.n_semantic**2)
+        limits = {"classes": (len(self.learnt_), MOST_WEIGHTS // d), "images": (len(seen), MOST_FEATURES // d)}
+        for what, (count, most) in limits.items():
+            if count > most:
+                raise ValueError(
+                    f"{count:,} {what} need too much memory: at {side}×{side} pixels this BSNN learns at most "
+                    f"{most:,}. Use fewer, smaller images, a smaller n_maps, or BSNNPlus"
+                )
 
     def _learn_classes(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
         """Concepts (block 4), then the classifiers and their weights (block 5)."""
-        classes, n = len(self.learnt_), len(seen)
-        rank = _random_rank_in_class(labels, generator)
-        self.exemplars_, self.exemplar_labels_ = seen[rank < EXEMPLARS], labels[rank < EXEMPLARS]
+        self.exemplars_, self.exemplar_labels_, self.counts_ = _as_bytes(seen), labels, labels.bincount()
+        self.tuning_, self.fused_ = [self.tuning_width, self.direction_width], self.fused.split("+")
+        self.log_prior_ = self.counts_.log() * (self.prior == "counts")
+        self._memo = {}
 
-        copies = 2 if n <= self.few * classes else 1
-        batches = [self._features(batch) for batch in seen.split(self.batch_size)]
-        if copies == 2:
-            batches += [self._features(batch, generator) for batch in seen.split(self.batch_size)]
-        features = {name: torch.cat([batch.pop(name).flatten(1) for batch in batches]) for name in self.pathways}
-        targets = labels.repeat(copies)
-
+        n, few = len(seen), self.counts_[labels] <= self.recall_up_to
+        features = self._rows(seen, seen[few], generator)
         average = F.normalize(F.one_hot(labels).T.float(), p=1)
-        self.concepts_ = {name: average @ features[name][:n] for name in FUSED}
-        self.classifiers_ = {name: Softmax.fit(features[name], targets) for name in self.pathways}
+        self.concepts_ = {name: average @ features[name][:n] for name in PATHWAYS[1:]}
 
         # The pathways are weighed by their answers on images that they did not learn, nor learn a recalled copy of.
         # A class's only example has to stay in every fold's training set.
-        fold = torch.where(labels.bincount()[labels] > 1, rank % FOLDS, -1)
-        held_out = seen.new_zeros(n, len(FUSED), classes)
-        for left_out in fold[fold >= 0].unique():
-            learn = (fold != left_out).repeat(copies)
-            for k, name in enumerate(FUSED):
-                classifier = Softmax.fit(features[name][learn], targets[learn])
-                held_out[fold == left_out, k] = classifier.log_proba(features[name][:n][fold == left_out])
-        self.weights_ = pathway_weights(held_out[fold >= 0], labels[fold >= 0], self.counts_.log())
+        fold = torch.where(self.counts_[labels] > 1, _random_rank_in_class(labels, generator) % FOLDS, -1)
+        targets, folds = torch.cat([labels, labels[few]]), torch.cat([fold, fold[few]])
+        self.classifiers_, held_out = {}, seen.new_zeros(n, len(self.fused_), len(self.learnt_))
+        for name in progress(PATHWAYS, "Learning the pathways"):
+            rows = features.pop(name)
+            self.classifiers_[name] = self._classifier(rows, targets)
+            for left_out in fold[fold >= 0].unique() if name in self.fused_ else ():
+                classifier = self._classifier(rows[folds != left_out], targets[folds != left_out])
+                held_out[fold == left_out, self.fused_.index(name)] = classifier.log_proba(rows[:n][fold == left_out])
+        self.weights_ = pathway_weights(held_out[fold >= 0], labels[fold >= 0], self.log_prior_, self.fusion)
+
+    def _classifier(self, rows: Tensor, labels: Tensor) -> Softmax:
+        return Softmax.fit(rows, labels, self.C, self.variance_floor)
 
     def _features(self, seen: Tensor, recall: torch.Generator | None = None) -> Features:
         """Blocks 1–4, for the images or, given a generator, for recalled copies of them."""
-        visible = visible_layer(seen)
+        visible, (tuning_width, direction_width) = self.cdbn_.settings.visible(seen), self.tuning_
         middle = self.cdbn_.middle(self.cdbn_.recall(visible, recall) if recall else visible)
-        semantic, centre = self.semantics_.detector.pooled(middle), object_centre(seen)
-        position64 = position_matrices(semantic, centre, cells=8)
-        return {
-            "layer1": middle,
-            "layer2": self.cdbn_.layer2.pooled(middle),
-            "semantic": semantic,
-            "position16": position_matrices(semantic, centre, cells=4),
-            "position64": position64,
-            "relation": relationship_matrices(position64),
-        }
+        episodic = self.cdbn_.layer2.pooled(middle)
+        semantic, centre = self.semantics_.maps(middle, episodic), object_centre(seen)
+        position16, position64 = (position_matrices(semantic, centre, cells, tuning_width) for cells in (4, 8))
+        relation = relationship_matrices(position64, direction_width)
+        return dict(zip(PATHWAYS, (middle, episodic, semantic, position16, position64, relation), strict=True))
 
-    def _answers(self, features: Features, names: tuple[str, ...]) -> Tensor:
-        return torch.stack([self.classifiers_[name].log_proba(features[name].flatten(1)) for name in names], dim=1)
+    def _rows(self, seen: Tensor, recalled: Tensor, generator: torch.Generator | None = None) -> Features:
+        """Each pathway's (n, d) features of the images, followed by those of copies of the `recalled` ones."""
+        size = chunk_size(self.batch_size, self.device)
+        batches = [self._features(batch) for batch in progress(seen.split(size), "Finding features")]
+        batches += [self._features(recalled[at : at + size], generator) for at in range(0, len(recalled), size)]
+        return {name: torch.cat([batch.pop(name).flatten(1) for batch in batches]) for name in PATHWAYS}
+
+    @cached_property
+    def _memo(self) -> dict[Any, Any]:
+        """What is worked out from the exemplars when it is first needed."""
+        return {}
+
+    def _answers(self, features: Features, names: tuple[str, ...] | list[str]) -> Features:
+        return {name: self.classifiers_[name].log_proba(features[name].flatten(1)) for name in names}
+
+    def _integrate(self, answers: Features) -> Tensor:
+        return fuse(torch.stack([answers[name] for name in self.fused_], dim=1), self.weights_, self.log_prior_)
 
     def _pathway_proba(self, seen: Tensor) -> Tensor:
-        return self._answers(self._features(seen), self.pathways).exp()
-
-    def _integrate(self, features: Features) -> Tensor:
-        return fuse(self._answers(features, FUSED), self.weights_, self.counts_.log())
+        return torch.stack(list(self._answers(self._features(seen), PATHWAYS).values()), dim=1).exp()
 
     def _proba(self, seen: Tensor) -> Tensor:
         features = self._features(seen)
-        log_proba = self._integrate(features)
-        return (self._reselect(features, log_proba, self._second_look) if self.reselect else log_proba).exp()
+        answers = self._answers(features, self.fused_)
+        return (self._reselect(features, answers) if self.reselect else self._integrate(answers)).exp()
 
-    def _reselect(self, features: Features, log_proba: Tensor, look: Callable[[Features, Tensor], Tensor]) -> Tensor:
-        """Block 6: `look` again at each ambiguous image, together with the others that have the same candidates."""
-        candidates, scores = candidates_of(log_proba), log_proba.clone()
+    def stage_proba(self, X: ArrayLike) -> dict[str, np.ndarray]:
+        """The (n, classes) probabilities of every pathway, then "integrated" and "reselected", in one pass.
+
+        With `cumulative`, the semantic and structural rows are multiplied by those that they are built on.
+        """
+
+        def stages(seen: Tensor) -> Tensor:
+            features = self._features(seen)
+            answers = self._answers(features, PATHWAYS)
+            rows = answers | {"integrated": self._integrate(answers), "reselected": self._reselect(features, answers)}
+            if self.cumulative:
+                rows["semantic"] = answers["layer2"] + answers["semantic"]
+                rows |= {name: rows["semantic"] + answers[name] for name in STRUCTURAL}
+            return torch.stack(list(rows.values()), dim=1).softmax(2)
+
+        return dict(zip((*PATHWAYS, "integrated", "reselected"), self._by_class(stages, X).swapaxes(0, 1), strict=True))
+
+    def _reselect(self, features: Features, answers: Features) -> Tensor:
+        """Block 6: look again at each ambiguous image, together with the others that have the same candidates."""
+        self.check_settings()
+        first = self._integrate(answers)
+        candidates, scores = candidates_of(first, self.closeness), first.clone()
         for rivals in candidates[candidates.sum(1) > 1].unique(dim=0):
             rows = (candidates == rivals).all(1)
-            scores[rows] = look({name: features[name][rows].flatten(1) for name in FUSED}, rivals)
-        return share_out(log_proba, candidates, scores)
+            second = {name: self._look_again(name, features[name][rows].flatten(1), rivals) for name in STRUCTURAL}
+            if self.second_look in ("mask", "classifier"):
+                scores[rows] = self._integrate({name: answer[rows] for name, answer in answers.items()} | second)
+            else:
+                scores[rows] = torch.stack(list(second.values())).sum(0)
+        return share_out(first, candidates, scores)
 
-    def _selection(self, rivals: Tensor) -> Features:
-        return {name: selected_blocks(self.classifiers_[name].weight[:, rivals], BLOCKS[name]) for name in BLOCKS}
+    def _selected(self, name: str, rivals: Tensor) -> Tensor:
+        k = len(self.semantics_.centres)
+        return selected_blocks(self.classifiers_[name].weight[:, rivals], k * k if name == "relation" else k)
 
-    def _second_look(self, features: Features, rivals: Tensor) -> Tensor:
-        """Integrate again, with the structural pathways attending to the selected blocks."""
-        selection = self._selection(rivals).items()
-        return self._integrate(
-            features | {name: attend(features[name], kept, self.concepts_[name][rivals]) for name, kept in selection}
-        )
+    def _look_again(self, name: str, rows: Tensor, rivals: Tensor) -> Tensor:
+        """One structural pathway's (n, classes) scores from its selected blocks. Only the rivals' count."""
+        classifier, concepts, selected = self.classifiers_[name], self.concepts_[name], self._selected(name, rivals)
+        if self.second_look == "mask":
+            return classifier.log_proba(attend(rows, selected, concepts[rivals]))
+        kept = columns_of(selected, rows.shape[1])
+        if self.second_look == "concept":
+            return -torch.cdist(*((part / classifier.scale)[:, kept] for part in (rows, concepts))).square()
+        if (key := (name, *rivals.nonzero()[:, 0].tolist())) not in self._memo:
+            if "structures" not in self._memo:
+                learnt = self._rows(self.exemplars_ / 255, self.exemplars_[:0])
+                self._memo["structures"] = {pathway: learnt[pathway] for pathway in STRUCTURAL}
+            theirs = rivals[self.exemplar_labels_]
+            labels = self.exemplar_labels_[theirs].unique(return_inverse=True)[1]
+            self._memo[key] = self._classifier(self._memo["structures"][name][theirs][:, kept], labels)
+        return rows.new_zeros(len(rows), len(rivals)).masked_scatter(rivals, self._memo[key].log_proba(rows[:, kept]))
+
+    def seen(self, X: ArrayLike) -> np.ndarray:
+        """The images as the model takes them: (n, side, side), light on black."""
+        return self._map(lambda seen: seen, X)
+
+    def visible(self, X: ArrayLike) -> np.ndarray:
+        """Block 1's input, (n, 1, v, v)."""
+        return self._map(lambda seen: self.cdbn_.settings.visible(seen), X)
 
     def features(self, X: ArrayLike, pathway: str) -> np.ndarray:
         """What one pathway's classifier sees: maps, position matrices or relationship matrices, image by image."""
+        if pathway not in PATHWAYS:
+            raise ValueError(f"pathway must be one of {PATHWAYS}, not {pathway!r}")
         return self._map(lambda seen: self._features(seen)[pathway], X)
+
+    def _number(self, label: Any) -> int:
+        check_is_fitted(self)
+        if label not in self.learnt_.tolist():
+            raise ValueError(f"{label!r} is not one of the classes {self.classes_}")
+        return self.learnt_.tolist().index(label)
+
+    def examples(self, label: Any) -> np.ndarray:
+        """The stored images of one class, as seen."""
+        theirs = self._number(label) == self.exemplar_labels_
+        return (self.exemplars_[theirs].float() / 255).cpu().numpy()
+
+    @single_precision()
+    def concept(self, pathway: str, label: Any) -> np.ndarray:
+        """A class's mean features (section III-D), shaped like those of one image. Layer 1 has no concepts."""
+        if pathway not in PATHWAYS[1:]:
+            raise ValueError(f"pathway must be one of {PATHWAYS[1:]}, not {pathway!r}")
+        number, shape = self._number(label), self._features(self.exemplars_[:1] / 255)[pathway].shape[1:]
+        return self.concepts_[pathway][number].reshape(shape).cpu().numpy().copy()
 
     def selection(self, candidates: ArrayLike) -> dict[str, np.ndarray]:
         """The blocks that tell these classes apart, by pathway; and as "s", equation 3's s_k for them.
@@ -143,32 +287,67 @@ class BSNN(ConceptLearner):
         rivals = torch.from_numpy(np.isin(self.learnt_, candidates)).to(self.device)
         if rivals.sum() < 2:
             raise ValueError(f"re-selection needs two or more of the classes {self.classes_}, not {candidates!r}")
-        selection = self._selection(rivals)
-        selection["s"] = selection["position64"][self.semantics_.cluster].float()
+        selection, cluster = {name: self._selected(name, rivals) for name in STRUCTURAL}, self.semantics_.cluster
+        selection["s"] = (selection["position64"][cluster] & (cluster >= 0)).float()
         return {name: kept.cpu().numpy() for name, kept in selection.items()}
 
     def reconstruct(self, X: ArrayLike, s: np.ndarray | None = None) -> np.ndarray:
         """Equation 3: block 1's input as reconstructed from layer 2, with episodic feature k weighted by s[k]."""
         weights = None if s is None else torch.tensor(s, dtype=torch.float32, device=self.device)
-        return self._map(lambda seen: self.cdbn_.reconstruct(visible_layer(seen), weights)[:, 0], X)
+        return self._map(lambda seen: self.cdbn_.reconstruct(self.cdbn_.settings.visible(seen), weights)[:, 0], X)
+
+    def _unfamiliarity(self, seen: Tensor, own: Tensor | None = None) -> Tensor:
+        """For training images, `own` gives their classes, and each is left out of its own concept."""
+        features, cosines = self._features(seen), []
+        for name, concepts in self.concepts_.items():
+            mean, scale = self.classifiers_[name].mean, self.classifiers_[name].scale
+            rows, concepts = (features[name].flatten(1) - mean) / scale, (concepts - mean) / scale
+            cosines.append(F.normalize(rows) @ F.normalize(concepts).T)
+            if own is not None:
+                others = self.counts_[own, None] * concepts[own] - rows
+                cosines[-1].scatter_(1, own[:, None], F.cosine_similarity(rows, others)[:, None])
+        return 1 - torch.stack(cosines).mean(0).amax(1)
 
     def unfamiliarity(self, X: ArrayLike) -> np.ndarray:
         """How unlike every learnt concept each image is, from 0 (the same pattern as one of them) to 2."""
+        return self._map(self._unfamiliarity, X)
 
-        def score(seen: Tensor) -> Tensor:
-            features, cosines = self._features(seen), []
-            for name, concepts in self.concepts_.items():
-                mean, scale = self.classifiers_[name].mean, self.classifiers_[name].scale
-                pattern = F.normalize((features[name].flatten(1) - mean) / scale)
-                cosines.append(pattern @ F.normalize((concepts - mean) / scale).T)
-            return 1 - torch.stack(cosines).mean(0).amax(1)
+    @single_precision()
+    def familiar(self, X: ArrayLike) -> np.ndarray:
+        """Whether each image is as like a concept as 95% of the training images are, each held out from its own."""
+        unfamiliarity = self.unfamiliarity(X)
+        if "limit" not in self._memo:
+            usable = (self.counts_[self.exemplar_labels_] > 1).nonzero()[:, 0]
+            sample = usable[:: len(usable) // 1000 + 1].split(self.batch_size) if len(usable) else ()
+            scores = [self._unfamiliarity(self.exemplars_[at] / 255, self.exemplar_labels_[at]) for at in sample]
+            self._memo["limit"] = float(torch.cat(scores).quantile(0.95, interpolation="higher")) if scores else 0.85
+        return unfamiliarity <= self._memo["limit"]
 
-        return self._map(score, X)
+    def holds(self, X: ArrayLike) -> np.ndarray:
+        """Whether each image is among the stored examples."""
+        images = self._map(_as_bytes, X)
+        stored = {image.tobytes() for image in self.exemplars_.cpu().numpy()}
+        return np.array([image.tobytes() in stored for image in images])
+
+    @classmethod
+    def from_format_1(cls, parameters: dict, fitted: dict) -> None:
+        """Fill in the choices that were fixed when the file was written."""
+        fused = list(PATHWAYS[1:])
+        parameters |= asdict(CDBNSettings()) | {"recall_up_to": 10, "n_semantic": 8, "grouping": "kmeans"}
+        parameters |= {"patches": "raw", "semantic_map": "filter", "tuning_width": 0.6, "direction_width": 0.6}
+        parameters |= {"C": 100.0, "variance_floor": 1.0, "fused": "+".join(fused), "fusion": "learnt"}
+        parameters |= {"prior": "counts", "closeness": 0.5, "second_look": "mask"}
+        fitted |= {"tuning_": [0.6, 0.6], "fused_": fused, "log_prior_": fitted["counts_"].log()}
+        fitted["exemplars_"] = _as_bytes(fitted["exemplars_"])
+
+
+def _as_bytes(seen: Tensor) -> Tensor:
+    return (255 * seen).round().clamp(0, 255).to(torch.uint8)
 
 
 def _random_rank_in_class(labels: Tensor, generator: torch.Generator) -> Tensor:
     """Number the members of each class 0, 1, 2, … in random order."""
-    rank = torch.empty_like(labels)
-    for label, count in enumerate(labels.bincount().tolist()):
-        rank[labels == label] = torch.randperm(count, generator=generator).to(labels.device)
-    return rank
+    order = torch.randperm(len(labels), generator=generator).to(labels.device)
+    ordered, among = labels[order].sort(stable=True)
+    rank = torch.arange(len(labels), device=labels.device) - torch.searchsorted(ordered, ordered)
+    return torch.empty_like(labels).scatter_(0, order[among], rank)

@@ -5,12 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-CLOSE = 0.5  # A class is a candidate if it has at least this share of the leading class's probability.
 
-
-def candidates_of(log_proba: Tensor, close: float = CLOSE) -> Tensor:
-    """(n, classes) booleans. An image with two or more candidates is ambiguous."""
-    return log_proba >= log_proba.amax(1, keepdim=True) + math.log(close)
+def candidates_of(log_proba: Tensor, closeness: float) -> Tensor:
+    """(n, classes) booleans: who has `closeness` of the leader's probability. Two or more make an image ambiguous."""
+    return log_proba >= log_proba.amax(1, keepdim=True) + math.log(closeness)
 
 
 def significance(weight: Tensor, blocks: int) -> Tensor:
@@ -27,12 +25,17 @@ def selected_blocks(weight: Tensor, blocks: int) -> Tensor:
     return scores > scores.mean()
 
 
+def columns_of(selected: Tensor, d: int) -> Tensor:
+    """Which of d features lie in the selected blocks."""
+    return selected.repeat_interleave(d // len(selected))
+
+
 def attend(features: Tensor, selected: Tensor, concepts: Tensor) -> Tensor:
     """Keep the selected blocks of (n, d) features. The others take the mean of the (candidates, d) concepts.
 
     That mean favours no candidate, whereas zero would count as evidence that a feature is absent.
     """
-    return torch.where(selected.repeat_interleave(features.shape[1] // len(selected)), features, concepts.mean(0))
+    return torch.where(columns_of(selected, features.shape[1]), features, concepts.mean(0))
 
 
 def share_out(log_proba: Tensor, candidates: Tensor, second_look: Tensor) -> Tensor:

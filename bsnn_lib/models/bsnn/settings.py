@@ -1,0 +1,60 @@
+"""The values that BSNN's parameters may take. docs/open-choices.md says what each one means."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+PATHWAYS = ("layer1", "layer2", "semantic", "position16", "position64", "relation")
+OPTIONS = {
+    "filter_start": ("kmeans", "random"),
+    "grouping": ("kmeans", "random"),
+    "patches": ("centred", "unit", "raw"),
+    "semantic_map": ("mean", "max", "filter"),
+    "fusion": ("learnt", "product"),
+    "prior": ("equal", "counts"),
+    "second_look": ("mask", "classifier", "classifier_alone", "concept"),
+}
+SWITCHES = ("cumulative", "reselect")
+RANGES = {  # Both ends are allowed.
+    "n_maps": (Integral, 1, 256),
+    "width1": (Integral, 3, 15),
+    "width2": (Integral, 2, 9),
+    "local_mean_width": (Real, 0, 50),
+    "input_gain": (Real, 0.1, 50),
+    "pooled_gain": (Real, 0.1, 50),
+    "start_norm": (Real, 0.001, 10),
+    "cd_steps": (Integral, 0, math.inf),
+    "learning_rate": (Real, 0, 100),
+    "activity": (Real, 0.001, 0.2),  # With one unit of four on at most, 0.25 is out of reach.
+    "recall_up_to": (Integral, 0, math.inf),
+    "n_semantic": (Integral, 1, 64),
+    "tuning_width": (Real, 0.1, 10),
+    "direction_width": (Real, 0.1, 10),
+    "C": (Real, 1e-6, 1e9),
+    "variance_floor": (Real, 0.001, 1e6),
+    "closeness": (Real, 1e-9, 1),
+}
+
+
+def check(settings: dict[str, Any]) -> None:
+    """Raise a ValueError that names the first wrong value, and what is allowed."""
+
+    def require(valid: bool, name: str, allowed: str) -> None:
+        if not valid:
+            raise ValueError(f"{name} must be {allowed}, not {settings[name]!r}")
+
+    for name, (kind, least, most) in RANGES.items():
+        value, noun = settings[name], "a whole number" if kind is Integral else "a number"
+        valid = isinstance(value, kind) and not isinstance(value, bool) and least <= settings[name] <= most
+        require(valid, name, f"{noun} from {least:g} " + (f"to {most:g}" if most < math.inf else "up"))
+    for name, options in OPTIONS.items():
+        require(isinstance(settings[name], str) and settings[name] in options, name, f"one of {options}")
+    for name in SWITCHES:
+        require(isinstance(settings[name], bool | np.bool_), name, "True or False")
+    require(settings["width1"] % 2 == 1, "width1", "odd")
+    require(not 0 < settings["local_mean_width"] < 1, "local_mean_width", "0 for none, or at least 1")
+    require(settings["n_semantic"] <= settings["n_maps"], "n_semantic", f"at most n_maps ({settings['n_maps']})")
+    fused = settings["fused"].split("+") if isinstance(settings["fused"], str) else [""]
+    require(len(set(fused) & set(PATHWAYS)) == len(fused), "fused", f"some of {PATHWAYS}, joined by '+'")
