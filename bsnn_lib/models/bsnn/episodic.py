@@ -1,6 +1,6 @@
 """Block 1: episodic features from a two-layer convolutional deep belief network (section III-B)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -28,6 +28,7 @@ class CDBNSettings:
     cd_steps: int = 100
     learning_rate: float = 0.03
     activity: float = 0.02
+    activity2: float = 0.02
 
     def visible(self, images: Tensor) -> Tensor:
         """(n, s, s) images as layer 1's (n, 1, v, v) input: padded, less their local mean, and scaled.
@@ -75,7 +76,8 @@ class CDBN:
         errors1 = learning.train(layer1, visible, generator)
         middle = in_chunks(layer1.pooled, visible).mul_(settings.pooled_gain)
         layer2 = settings.untrained(middle, settings.width2, generator)
-        return cls(layer1, layer2, [errors1, learning.train(layer2, middle, generator)], settings)
+        errors2 = replace(learning, activity=settings.activity2).train(layer2, middle, generator)
+        return cls(layer1, layer2, [errors1, errors2], settings)
 
     def middle(self, visible: Tensor) -> Tensor:
         """Layer 1's pooled output, as layer 2 sees it."""

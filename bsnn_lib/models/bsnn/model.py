@@ -52,6 +52,7 @@ class BSNN(ConceptLearner):
     cd_steps: int = 100
     learning_rate: float = 0.03
     activity: float = 0.04
+    activity2: float = 0.04
     recall_up_to: int = 10
     # Block 2
     n_semantic: int = 8

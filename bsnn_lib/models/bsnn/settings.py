@@ -28,6 +28,7 @@ RANGES = {  # Both ends are allowed.
     "cd_steps": (Integral, 0, math.inf),
     "learning_rate": (Real, 0, 100),
     "activity": (Real, 0.001, 0.2),  # With one unit of four on at most, 0.25 is out of reach.
+    "activity2": (Real, 0.001, 0.2),
     "recall_up_to": (Integral, 0, math.inf),
     "n_semantic": (Integral, 1, 64),
     "tuning_width": (Real, 0.1, 10),
