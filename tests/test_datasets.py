@@ -21,6 +21,20 @@ SHA256 = hashlib.sha256(CONTENT).hexdigest()
 FILES = {"good": gzip.compress(CONTENT), "cut": gzip.compress(CONTENT)[:-30], "wrong": gzip.compress(b"other")}
 
 
+class Mirror(SimpleHTTPRequestHandler):
+    """Under /busy/N/, the good file after N answers of 503."""
+
+    def do_GET(self):
+        self.server.requests += 1
+        if not self.path.startswith("/busy/"):
+            super().do_GET()
+        elif self.server.requests <= int(self.path.split("/")[2]):
+            self.send_error(503)
+        else:
+            self.path = "/good/set/digits.gz"
+            super().do_GET()
+
+
 @pytest.fixture
 def mirror(tmp_path, monkeypatch):
     for name, content in FILES.items():
@@ -28,7 +42,8 @@ def mirror(tmp_path, monkeypatch):
         (tmp_path / name / "set" / "digits.gz").write_bytes(content)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Mirror, directory=tmp_path)) as server:
+        server.requests = 0
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield lambda name: f"http://127.0.0.1:{server.server_port}/{name}/set/"
         server.shutdown()
@@ -40,6 +55,13 @@ def test_a_download_moves_on_from_bad_mirrors_and_is_kept(mirror, tmp_path):
     )
     assert [path.name for path in (tmp_path / "data" / "set").iterdir()] == ["digits.gz"]
     assert fetch("set", "digits.gz", SHA256, [], None) == CONTENT
+
+
+def test_a_busy_mirror_is_tried_three_times(mirror, monkeypatch):
+    monkeypatch.setattr("bsnn_lib.datasets.download.PAUSES", (0, 0, 0))
+    with pytest.raises(DataError, match="503"):
+        fetch("set", "digits.gz", SHA256, [mirror("busy/5")], None)
+    assert fetch("set", "digits.gz", SHA256, [mirror("busy/5")], None) == CONTENT
 
 
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(mirror, tmp_path):

@@ -5,12 +5,14 @@ each row is drawn as a picture just before the models' own input check. All else
 """
 
 import random
+import tracemalloc
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from brief import shorten_training
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score, learning_curve
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -18,12 +20,14 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from bsnn_lib import BSNN, HMAX, BSNNPlus, Neocognitron
 from bsnn_lib.datasets.arrays import checked_images
 from bsnn_lib.datasets.mnist import quick_digits
+from bsnn_lib.imaging.canvas import on_canvas
+from bsnn_lib.models.plus.retina import retina
 
-MODELS = [BSNN, BSNNPlus, HMAX, Neocognitron]
+LEARNERS = [partial(BSNN, cd_steps=1, n_maps=8, n_semantic=4), partial(BSNNPlus, replayed=60)]
+MODELS = [*LEARNERS, HMAX, Neocognitron]
 CANNOT_APPLY = {
     "check_n_features_in": "n_features_in_ counts pixels, not the table's columns",
     "check_n_features_in_after_fitting": "n_features_in_ counts pixels, not the table's columns",
-    "check_methods_subset_invariance": "it allows 1e-7, but float32 sums round differently in batches of other sizes",
 }
 
 
@@ -41,15 +45,13 @@ def drawn(X):
     return (hands + 0 * values.sum(1)[:, None, None]).reshape(len(table), -1)  # A NaN in any column shows.
 
 
-@pytest.fixture(autouse=True)
-def brief_training(monkeypatch):
-    shorten_training(monkeypatch)
-
-
 @parametrize_with_checks([model(random_state=100) for model in MODELS], expected_failed_checks=lambda _: CANNOT_APPLY)
 @pytest.mark.filterwarnings("ignore:invalid value")
 def test_scikit_learn_check(estimator, check, monkeypatch):
     monkeypatch.setattr("bsnn_lib.models.base.checked_images", lambda X: checked_images(drawn(X)))
+    if check.func.__name__.endswith("_invariance"):
+        # These allow 1e-7, but float32 sums round differently at each place in a batch. Batches are tested below.
+        monkeypatch.setattr(type(estimator), "batch_size", 1)
     check(estimator)
 
 
@@ -101,6 +103,8 @@ def test_an_unseeded_fit_leaves_arrays_and_global_random_state_alone(kind, digit
         (lambda X: X.astype(np.uint16) * 257, "image 0 has values out of range"),
         (lambda X: X * (np.arange(8) != 5)[:, None, None], "image 5 is blank"),
         (lambda X: np.stack([X] * 3, axis=-1), r"expected grey images .* got shape \(8, 28, 28, 3\)"),
+        (lambda X: np.stack([X[0]] * 4, axis=-1), "one colour picture"),
+        (lambda X: np.stack([X[0]] * 3, axis=-1), "one colour picture"),
         (lambda X: X[:7], "7 images but 8 labels"),
     ],
 )
@@ -110,3 +114,84 @@ def test_a_bad_array_is_refused_and_the_model_stays_as_it_was(spoil, message, di
     with pytest.raises(ValueError, match=message):
         model.fit(spoil(digits.X), digits.y)
     assert np.array_equal(model.predict_proba(digits.X), before)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["a", "b", np.nan, "a"], "label 2 is missing"),
+        (["a", None, "b", "a"], "label 1 is missing"),
+        (pd.Series([1, 2, 1, None], dtype="Int64"), "label 3 is missing"),
+        (pd.Series(["a", None, "b", "a"], dtype="category"), "label 1 is missing"),
+        (["1", 1, "2", 2], "mix numbers and text"),
+    ],
+)
+def test_missing_and_mixed_labels_are_refused(labels, message, digits):
+    with pytest.raises(ValueError, match=message):
+        HMAX().fit(digits.X[:4], labels)
+
+
+def test_a_data_frame_may_be_nullable_but_not_reordered(digits):
+    frame = pd.DataFrame(digits.X.reshape(8, -1))
+    model = HMAX(random_state=100).fit(frame.astype("UInt8"), pd.Series(digits.y, dtype="Int64"))
+    assert model.classes_.dtype.kind == "i"
+    assert np.array_equal(model.predict_proba(frame), HMAX(random_state=100).fit(*digits).predict_proba(digits.X))
+    with pytest.raises(ValueError, match="order that they had in training"):
+        model.predict(frame.iloc[:, ::-1])
+    with pytest.raises(ValueError, match="image 0 holds NaN"):
+        model.predict(frame.astype("Int64").mask(frame == 0))
+
+
+def test_blank_images_can_be_allowed():
+    assert checked_images(np.zeros((2, 64)), allow_blank=True).shape == (2, 8, 8)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_float64_default_changes_nothing(kind, digits):
+    torch.set_default_dtype(torch.float64)
+    try:
+        proba = kind(random_state=100).fit(*digits).predict_proba(digits.X)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    np.testing.assert_allclose(proba, kind(random_state=100).fit(*digits).predict_proba(digits.X), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", LEARNERS)
+def test_partial_fit_honours_classes_and_starts_from_one(kind, digits):
+    model = kind(random_state=100).partial_fit(*digits.take(digits.y == 1), classes=[0, 1, 7])
+    assert model.predict_proba(digits.X[:1]).tolist() == [[0, 1, 0]]
+    with pytest.raises(ValueError, match=r"not in `classes`: \[0\]"):
+        model.partial_fit(*digits, classes=[1, 7])
+    model.partial_fit(*digits.take(digits.y == 0))
+    assert model.classes_.tolist() == [0, 1, 7] and model.score(*digits) == 1
+    assert np.array_equal(model.predict_proba(digits.X).argmax(1), digits.y)
+    assert model.fit(*digits).classes_.tolist() == [0, 1]
+    _, _, scores = learning_curve(model, *digits, train_sizes=[2, 4], cv=2, exploit_incremental_learning=True)
+    assert scores[0].tolist() == [0.5, 0.5] and scores[1].mean() > 0.7
+
+
+@pytest.mark.parametrize("kind", [partial(BSNN, cd_steps=5, n_maps=16), HMAX, Neocognitron])
+def test_a_model_of_arrays_answers_for_faint_images_and_for_files(kind):
+    pool, validation = (split.take(split.y < 3) for split in quick_digits()[:2])
+    train, (X, y) = pool.draw(5, seed=100), validation.take(slice(60))
+    corner = [(0, 0), (0, 12), (12, 0)]  # Files arrive centred and large, unlike these.
+    model = kind(random_state=100).fit(np.pad(train.X, corner), train.y)
+    answers = model.predict(np.pad(X, corner))
+    assert np.mean(model.predict(np.pad(X, corner) // 16) == answers) > 0.9
+    assert model.score(retina(torch.tensor(X / 255).float()).numpy(), y) > np.mean(answers == y) - 0.15
+
+
+def test_ordinary_images_pass_onto_the_canvas_unchanged(digits):
+    images = torch.tensor(digits.X / 255)
+    assert torch.equal(on_canvas(images, 28), images)
+
+
+def test_the_memory_of_prediction_does_not_grow_with_images_times_classes():
+    images = np.random.default_rng(100).integers(256, size=(2000, 8, 8), dtype=np.uint8)
+    model = Neocognitron(random_state=100).fit(images[:200], range(200))
+    tracemalloc.start()
+    model.predict(images)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2000 * 200 * 4 / 2

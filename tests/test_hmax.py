@@ -94,3 +94,8 @@ def test_learns_one_example_a_class_at_any_size(variant, shape):
 def test_unknown_variant_is_refused():
     with pytest.raises(ValueError, match="variant must be one of"):
         HMAX("2020").fit(digits(2).numpy(), [0, 1])
+
+
+def test_too_many_images_for_so_many_classes_are_refused():
+    with pytest.raises(ValueError, match="8,000 classes from at most 6,250 images"):
+        HMAX().fit(np.tile(np.eye(4), (8000, 1, 1)), range(8000))

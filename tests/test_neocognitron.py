@@ -80,9 +80,9 @@ def test_a_class_with_few_examples_scores_only_by_its_own():
     np.testing.assert_allclose(layers["C4"][:, 0], layers["S4"][:, alone], atol=1e-4)
 
 
-@pytest.mark.parametrize("settings", [{"variant": "1980"}, {"learning": "supervised"}])
+@pytest.mark.parametrize("settings", [{"variant": "1980"}, {"learning": "supervised"}, {"merge": False}])
 def test_unknown_settings_are_refused(settings):
-    with pytest.raises(ValueError, match="must be one of"):
+    with pytest.raises(ValueError, match="must be"):
         Neocognitron(**settings).fit(*quick_digits().pool.draw(1, 0))
 
 
@@ -90,6 +90,25 @@ def test_too_many_images_are_refused(monkeypatch):
     monkeypatch.setattr(neocognitron, "MOST_IMAGES", 9)
     with pytest.raises(ValueError, match="at most 9 images"):
         Neocognitron().fit(*quick_digits().pool.draw(1, 0))
+
+
+def test_too_large_a_class_among_many_is_refused():
+    with pytest.raises(ValueError, match="with 1,001 classes, each may have 999 images"):
+        Neocognitron().fit(np.tile(np.eye(4), (2000, 1, 1)), np.arange(2000).clip(max=1000))
+
+
+def test_without_merging_every_s_plane_has_its_own_c_plane():
+    layers = sizes(Neocognitron("classic", merge=False, random_state=100).fit(*quick_digits().pool.draw(1, 100)))
+    assert [layers[name][0] for name in ("C1", "C2", "C3")] == [12, 38, 32]
+
+
+def test_a_class_with_few_examples_is_still_recognised():
+    many, (X, y) = quick_digits().pool.draw(40, 100), quick_digits().validation.take(slice(300))
+    few = np.arange(400) % 40 < 3
+    even, uneven = (Neocognitron(random_state=100).fit(*many.take(rows)) for rows in (few, few | (many.y % 2 == 0)))
+    assert not even.handicap_.any()
+    assert uneven.score(X[y % 2 == 1], y[y % 2 == 1]) > even.score(X[y % 2 == 1], y[y % 2 == 1]) - 0.08
+    assert uneven.score(X, y) > even.score(X, y)
 
 
 def test_the_modern_c4_interpolates_between_the_examples_of_one_class():

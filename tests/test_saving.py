@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 from pathlib import Path
 
@@ -6,10 +7,10 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from brief import shorten_training
 from sklearn.exceptions import NotFittedError
 
 from bsnn_lib import BSNN, HMAX, BSNNPlus, Neocognitron, load
+from bsnn_lib.atomic import write
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.models import saving
 
@@ -29,12 +30,13 @@ def saved(digits, tmp_path):
     return tmp_path / "model.bsnn"
 
 
-def rewrite(path, change=lambda description: None, **header_changes):
+def rewrite(path, change=lambda description: None, spoil=lambda tensors: None, **header_changes):
     """Alter a model file, and give it a checksum that fits."""
     with safetensors.safe_open(path, "pt") as file:
         header = file.metadata()
     tensors, description = safetensors.torch.load(path.read_bytes()), json.loads(header["model"])
     change(description)
+    spoil(tensors)
     text = json.dumps(description)
     header |= {"model": text, "sha256": saving._checksum(text, tensors), **header_changes}
     path.write_bytes(safetensors.torch.save(tensors, header))
@@ -43,24 +45,24 @@ def rewrite(path, change=lambda description: None, **header_changes):
 @pytest.mark.parametrize(
     "model",
     [
-        BSNN(reselect=False),
-        BSNNPlus(),
+        BSNN(reselect=False, cd_steps=1),
+        BSNNPlus(replayed=60),
         HMAX(),
         HMAX("1999"),
         Neocognitron(),
-        Neocognitron("classic"),
+        Neocognitron("classic", merge=False),
         Neocognitron("classic", learning="supervised"),
     ],
     ids=repr,
 )
-def test_a_loaded_model_answers_and_learns_as_the_saved_one(model, digits, tmp_path, monkeypatch):
-    shorten_training(monkeypatch)
+def test_a_loaded_model_answers_and_learns_as_the_saved_one(model, digits, tmp_path):
     X, y, others = digits.X, NAMES[digits.y], quick_digits().validation.X[:20]
     model.set_params(random_state=100).fit(X[:6], y[:6]).save(tmp_path / "model")
     loaded = load(tmp_path / "model")
     assert type(loaded) is type(model) and loaded.get_params() == model.get_params()
     assert np.array_equal(loaded.predict(others), model.predict(others))
     np.testing.assert_allclose(loaded.predict_proba(others), model.predict_proba(others), atol=1e-6)
+    assert np.array_equal(loaded.familiar(others), model.familiar(others))
     if hasattr(model, "partial_fit"):
         loaded.partial_fit(X[6:], y[6:])
         model.partial_fit(X[6:], y[6:])
@@ -82,6 +84,8 @@ def test_files_of_format_1_still_give_their_answers(name):
     assert type(model).__name__ == name and model.classes_.tolist() == ["zéro", "一"]
     proba = model.predict_proba(quick_digits().validation.X[:10, ::2, ::2])
     np.testing.assert_allclose(proba, np.loadtxt(FIXTURES / f"{name}.txt"), atol=2e-3)
+    zeros_and_ones = quick_digits().validation.take(quick_digits().validation.y < 2).X[:40, ::2, ::2]
+    assert model.familiar(zeros_and_ones).mean() > 0.6
 
 
 def test_the_training_device_is_not_kept(saved, digits):
@@ -114,8 +118,8 @@ def test_other_programs_files_are_refused(content, saved):
 
 
 def test_a_newer_file_says_so(saved):
-    rewrite(saved, bsnn_format="2")
-    with pytest.raises(ValueError, match="has format 2, but this bsnn reads format 1"):
+    rewrite(saved, bsnn_format="3")
+    with pytest.raises(ValueError, match="has format 3, but this bsnn reads formats up to 2"):
         load(saved)
 
 
@@ -133,6 +137,34 @@ def test_a_file_can_name_only_the_listed_classes_and_fitted_attributes(change, s
     rewrite(saved, change)
     with pytest.raises(ValueError, match="not a model file"):
         load(saved)
+
+
+@pytest.mark.parametrize("spoil", [lambda weights: weights * torch.nan, lambda weights: weights[1:]])
+def test_wrong_weights_are_refused_under_a_valid_checksum(spoil, saved):
+    whole = saved.read_bytes()
+    readout = json.loads(safetensors.safe_open(saved, "pt").metadata()["model"])["fitted"]["dict"]["readout_"]
+    for entry in readout["dict"].values():
+        saved.write_bytes(whole)
+        rewrite(saved, spoil=lambda tensors, key=entry["tensor"]: tensors.update({key: spoil(tensors[key])}))
+        with pytest.raises(ValueError, match="damaged"):
+            load(saved)
+
+
+def test_saving_keeps_the_mode_and_writes_through_a_link(saved, digits):
+    link = saved.with_name("link")
+    link.symlink_to(saved.name)
+    for mode in (0o600, 0o664):
+        saved.chmod(mode)
+        HMAX("1999", random_state=mode).fit(*digits).save(link)
+        assert link.is_symlink() and saved.stat().st_mode & 0o777 == mode and load(saved).random_state == mode
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    write(pipe, b"answers")
+    assert os.read(reader, 100) == b"answers" and pipe.is_fifo()
+    os.close(reader)
 
 
 def test_a_failed_save_keeps_the_old_file(saved, monkeypatch):

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
+from pandas import DataFrame, isna
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 
 SMALLEST_SIDE = 4
 LARGEST_IMAGE = 100_000_000  # pixels
@@ -38,12 +40,16 @@ class Splits(NamedTuple):
     test: Labelled
 
 
-def checked_images(X: ArrayLike) -> np.ndarray:
+def checked_images(X: ArrayLike, allow_blank: bool = False) -> np.ndarray:
     """X as (n, h, w), uncopied, or a ValueError that names what is wrong with it."""
     images = check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
+    if isinstance(X, DataFrame) and all(dtype.kind in "iub" for dtype in X.dtypes) and not np.isnan(images).any():
+        images = images.astype(np.int64) if images.dtype.kind == "f" else images  # Nullable integers came as floats.
     given = images.shape
     if images.ndim == 2 and math.isqrt(given[1]) ** 2 == given[1]:
         images = images.reshape(given[0], math.isqrt(given[1]), math.isqrt(given[1]))
+    if len(given) == 3 and given[2] in (3, 4) and given[1] > given[2]:
+        raise ValueError(f"shape {given} is that of one colour picture: pass [picture] to read_images first")
     if images.ndim != 3 or min(images.shape[1:]) < SMALLEST_SIDE:
         raise ValueError(
             f"expected grey images as (n, height, width) or flattened squares as (n, side * side), "
@@ -57,11 +63,27 @@ def checked_images(X: ArrayLike) -> np.ndarray:
     for faulty, cause in [
         (~(np.isfinite(low) & np.isfinite(high)), "holds NaN or infinity"),
         ((low < -slack) | (high > top + slack), "has values out of range: use integers in 0..255 or floats in 0..1"),
-        (low == high, "is blank"),
+        ((low == high) & (not allow_blank), "is blank"),
     ]:
         if faulty.any():
             raise ValueError(f"image {faulty.argmax()} {cause}")
     return images
+
+
+def checked_labels(y: ArrayLike) -> np.ndarray:
+    """y as (n,) text or whole numbers, or a ValueError that names what is wrong with it."""
+    labels = column_or_1d(y, warn=True)
+    # NumPy would silently turn a NaN or a number among words into a word.
+    given = np.asarray(y, dtype=object).ravel()
+    if (missing := isna(given)).any():
+        raise ValueError(f"label {missing.argmax()} is missing (None or NaN)")
+    if len({isinstance(label, str) for label in given}) > 1:
+        raise ValueError("the labels mix numbers and text: make them all one or the other")
+    if labels.dtype.kind in "Of":  # as from pandas
+        labels = np.array(given.tolist())
+    # Checking each label repeated avoids scikit-learn's warning about few examples a class, which is our use.
+    check_classification_targets(np.repeat(np.unique(labels), 3))
+    return labels
 
 
 def unit_range(images: np.ndarray) -> np.ndarray:

@@ -2,9 +2,13 @@
 
 import gzip
 import hashlib
+import time
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+
+PAUSES = (0, 2, 6)  # seconds before each round of the mirrors
+BUSY = (429, 500, 502, 503, 504)  # HTTP statuses that are worth another try
 
 
 class DataError(ValueError):
@@ -26,7 +30,7 @@ def fetch(dataset: str, name: str, sha256: str, mirrors: Sequence[str], data_dir
     """The verified content of `data_dir/dataset/name`. Without a `data_dir`, download it once to `./data`."""
     path = Path(data_dir or "data") / dataset / name
     if data_dir or path.exists():
-        return verified(path, sha256, str(path))
+        return verified(path, sha256, str(path.absolute()))
 
     import pooch  # Importing it makes notebooks warn about progress bars, so only a download does.
 
@@ -35,14 +39,20 @@ def fetch(dataset: str, name: str, sha256: str, mirrors: Sequence[str], data_dir
         # pooch gives the file its real name only once this returns, so a bad download is never kept.
         verified(Path(partial), sha256, name)
 
-    failures = []
-    for mirror in mirrors:
-        try:
-            pooch.retrieve(mirror + name, known_hash=None, fname=name, path=path.parent, downloader=download)
-            return verified(path, sha256, str(path))
-        except (OSError, DataError) as error:
-            failures.append(f"{mirror}: {error}")
+    failures: dict[str, Exception] = {}
+    for pause in PAUSES:
+        time.sleep(pause if mirrors else 0)
+        busy = []
+        for mirror in mirrors:
+            try:
+                pooch.retrieve(mirror + name, known_hash=None, fname=name, path=path.parent, downloader=download)
+                return verified(path, sha256, str(path.absolute()))
+            except (OSError, DataError) as error:
+                failures[mirror] = error
+                if getattr(getattr(error, "response", None), "status_code", None) in BUSY:
+                    busy.append(mirror)
+        mirrors = busy
     raise DataError(
         f"could not download {name}. Put it in DIR/{dataset}/ and pass --data-dir DIR (in a notebook, data_dir). "
-        + "; ".join(failures)
+        + "; ".join(f"{mirror}: {error}" for mirror, error in failures.items())
     )

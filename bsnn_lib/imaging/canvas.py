@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 SMALLEST, LARGEST = 28, 48  # The sides that digit-sized filters suit.
+FAINT = 0.6  # An image whose range of greys is narrower than this is stretched to the full range.
 
 
 def centres_of(cells: int, device: torch.device) -> Tensor:
@@ -35,6 +36,8 @@ def on_canvas(images: Tensor, side: int) -> Tensor:
     ground = border.median(dim=1).values[:, None, None]
     darkest, lightest = images.amin((1, 2), keepdim=True), images.amax((1, 2), keepdim=True)
     images = torch.where(ground > (darkest + lightest) / 2, lightest - images, images - darkest)
+    contrast = lightest - darkest
+    images = torch.where(contrast < FAINT, images / contrast.clamp(min=1e-12), images)
     height, width = images.shape[1:]
     if max(height, width) != side:
         height, width = (max(1, round(length * side / max(height, width))) for length in (height, width))
@@ -47,3 +50,24 @@ def at_training_size(images: Tensor, training_shape: list[int]) -> Tensor:
     """The images on a square as large as the training images, within limits, and fit to be halved twice."""
     side = min(max(*training_shape, SMALLEST), LARGEST)
     return on_canvas(images, side + -side % 4)
+
+
+def ink_frames(canvases: Tensor) -> Tensor:
+    """The ink's mean x and y and its spread along the longer axis, (n, 3), where a canvas runs from -1 to 1."""
+    ink = F.threshold(canvases / canvases.amax((1, 2), keepdim=True).clamp(min=1e-12), 0.3, 0)
+    at = 2 * centres_of(canvases.shape[-1], canvases.device)
+    profiles = F.normalize(torch.stack([ink.sum(1), ink.sum(2)], dim=1), p=1, dim=2)
+    centre = profiles @ at
+    spread = (profiles @ at**2 - centre**2).amax(1, keepdim=True).clamp(min=1e-3).sqrt()
+    return torch.cat([centre, spread], dim=1)
+
+
+def in_frame(images: Tensor, frame: Tensor) -> Tensor:
+    """The images on a large canvas, moved and scaled so that their ink has this row of `ink_frames`."""
+    canvases = on_canvas(images, 2 * LARGEST)
+    own = ink_frames(canvases)
+    scale = own[:, 2:] / frame[2]
+    linear = scale[..., None] * torch.eye(2, device=images.device)
+    affine = torch.cat([linear, (own[:, :2] - scale * frame[:2])[..., None]], dim=2)
+    grid = F.affine_grid(affine, list(canvases[:, None].shape), align_corners=False)
+    return F.grid_sample(canvases[:, None], grid, align_corners=False)[:, 0]

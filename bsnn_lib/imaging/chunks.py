@@ -1,19 +1,41 @@
-"""Working through many rows a few at a time."""
+"""Working through many rows a few at a time, and the precision of that work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+import torch
 from torch import Tensor
+
+# Without both the instructions and a oneDNN that may use them, bfloat16 is slower than float32.
+NATIVE_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16") and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def chunk_size(on_cpu: int, device: torch.device | str) -> int:
+    """Small chunks stay in a CPU's caches, but an accelerator would spend its time waiting for the next one."""
+    return on_cpu if torch.device(device).type == "cpu" else 32 * on_cpu
 
 
 def in_chunks(function: Callable[[Tensor], Tensor], rows: Tensor, size: int = 100) -> Tensor:
-    """`function(rows)`, computed in chunks that stay in the CPU's caches.
+    """`function(rows)`, computed `size` rows at a time on a CPU, and more on other devices.
 
     Each result is written into its place. Collecting them for `torch.cat` would take a second copy of the whole, and
     would leave the heap in fragments that can add up to gigabytes.
     """
+    size = chunk_size(size, rows.device)
     first = function(rows[:size])
     results = first.new_empty(len(rows), *first.shape[1:])
     results[:size] = first
     for start in range(size, len(rows), size):
         results[start : start + size] = function(rows[start : start + size])
     return results
+
+
+@contextmanager
+def single_precision() -> Iterator[None]:
+    """Make new tensors float32, whatever default the calling program has chosen. It also decorates functions."""
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(default)

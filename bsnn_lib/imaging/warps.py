@@ -27,6 +27,7 @@ def thicken(images: Tensor, pixels: Tensor) -> Tensor:
 def resample(images: Tensor, matrix: Tensor, shift: Tensor) -> Tensor:
     """The images at `matrix @ (x, y) + shift`, in pixels from the centre: matrix (n, 2, 2), shift (n, 2, h, w)."""
     at = offsets(images.shape[-1], images)
-    grid = matrix @ torch.stack(torch.meshgrid(at, at, indexing="xy")).flatten(1) + shift.flatten(2)
-    grid = grid.view(-1, 2, len(at), len(at)).permute(0, 2, 3, 1) * (2 / len(at))
+    mesh, unit = torch.stack(torch.meshgrid(at, at, indexing="xy")).flatten(1), 2 / len(at)
+    grid = torch.addmm(shift.flatten(2).flatten(0, 1), matrix.flatten(0, 1), mesh, beta=unit, alpha=unit)
+    grid = grid.view(-1, 2, len(at), len(at)).permute(0, 2, 3, 1)
     return F.grid_sample(images[:, None], grid, align_corners=False)[:, 0]

@@ -4,34 +4,45 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from bsnn_lib.datasets.arrays import checked_images, unit_range
+from bsnn_lib.datasets.arrays import checked_images, checked_labels, unit_range
+from bsnn_lib.imaging.canvas import at_training_size, in_frame, ink_frames
+from bsnn_lib.imaging.chunks import chunk_size, single_precision
+from bsnn_lib.models.saving import save
+from bsnn_lib.progress import progress
 
 BATCH_PIXELS = 8_000_000
+READ_SHAPE = [32, 32]  # of the images that `read_images` makes of files
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
-    """A subclass supplies `_see`, `_fit` and `_proba`. Inside it, class i is `learnt_[i]`, in order of arrival."""
+    """A subclass supplies `_fit` and `_proba`. Inside it, class i is `learnt_[i]`, in order of arrival."""
 
     batch_size: ClassVar[int] = 100  # Suits the CPU's caches, and bounds prediction's memory.
+    parts: ClassVar[tuple[type, ...]] = ()  # the dataclasses that this model's files may hold
+    # Files of format 1 lack these four.
+    frame_: Tensor | None = None  # where the training images' ink usually lies, and its spread
+    columns_: list[str] | None = None  # of the training DataFrame
+    declared_: np.ndarray | None = None  # the classes that `partial_fit` was told to expect
+    waiting_: Tensor | None = None  # the images that `partial_fit` keeps until a second class arrives
 
     def __init__(self, *, random_state: int | None = None, device: str = "cpu") -> None:
         self.random_state = random_state
         self.device = device
 
-    @abstractmethod
     def _see(self, images: Tensor) -> Tensor:
         """A batch of float images in 0..1, (n, h, w) of any size, as the fixed-size input of `_fit` and `_proba`."""
+        return at_training_size(self._framed(images), self.image_shape_)
 
     @abstractmethod
     def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
@@ -43,42 +54,70 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """X: (n, h, w) or flattened squares; integers in 0..255 or floats in 0..1. y: n labels."""
+        return self._fit_with(X, y)
+
+    @single_precision()
+    def _fit_with(self, X: ArrayLike, y: ArrayLike, **extras: Any) -> Self:
+        """`fit`, passing a subclass's own arguments on to its `_fit`."""
         images, names = _checked_examples(X, y)
-        learnt = np.unique(names)
-        if len(learnt) < 2:
-            raise ValueError(f"training needs at least two classes, but got one class: {learnt[0].item()!r}")
-        # Working on a copy means that a failed or interrupted fit loses nothing.
-        new = copy.copy(self)
-        new.image_shape_ = list(images.shape[1:])
-        new.n_features_in_ = images[0].size
-        new.learnt_ = learnt
-        new._fit(*new._examples(images, names))
+        new = self._begun(X, images, names)
+        if len(new.learnt_) < 2:
+            raise ValueError(f"training needs at least two classes, but got one class: {names[0].item()!r}")
+        new._fit(*new._examples(images, names), **extras)
         self.__dict__.update(new.__dict__)
         return self
+
+    def _begun(self, X: ArrayLike, images: np.ndarray, names: np.ndarray) -> Self:
+        """A copy that is ready for its first examples, so that a failed or interrupted fit loses nothing."""
+        new = copy.copy(self)
+        new.image_shape_, new.n_features_in_, new.columns_ = list(images.shape[1:]), images[0].size, _columns(X)
+        new.learnt_, new.declared_, new.waiting_ = np.unique(names), None, None
+        some = torch.from_numpy(unit_range(images[:: 1 + images.size // 200_000]))
+        new.frame_ = ink_frames(at_training_size(some, new.image_shape_)).median(0).values.to(self.device)
+        return new
 
     @property
     def classes_(self) -> np.ndarray:
         """The labels, sorted: the columns of `predict_proba`."""
-        return np.sort(self.learnt_)
+        return np.sort(self.learnt_) if self.declared_ is None else np.union1d(self.learnt_, self.declared_)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        proba = self._by_class(self._proba, X).astype(np.float64)
+        proba = self._by_class(self._answer, X).astype(np.float64)
         proba /= proba.sum(axis=1, keepdims=True)
         return proba
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        check_is_fitted(self)
+        order = np.argsort(self.learnt_)  # Ties go as they do in `predict_proba`.
+        return self.learnt_[order][self._map(lambda seen: self._answer(seen)[:, order].argmax(1), X)]
+
+    def _answer(self, seen: Tensor) -> Tensor:
+        return self._proba(seen) if self.waiting_ is None else seen.new_ones(len(seen), 1)
 
     def save(self, path: str | Path) -> None:
         """Write the fitted model to one safetensors file, which `bsnn_lib.load` reads."""
-        from bsnn_lib.models.saving import save  # That module names every model, so it imports this one.
-
         save(self, path)
 
+    @classmethod
+    def from_format_1(cls, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
+        """Edit the contents of a format 1 file in place, so that the model answers as it did then."""
+
+    def _try_out(self) -> None:
+        """Raise an error unless the weights fit one another and the classes. Noise makes close calls, too."""
+        noise = np.random.default_rng(0).random((4, 16, 16)) ** 8
+        proba = self._map(self._answer, noise)
+        if proba.shape != (len(noise), len(np.unique(self.learnt_))) or not np.isfinite(proba).all():
+            raise ValueError("the model does not give each class a probability")
+
+    def _framed(self, images: Tensor) -> Tensor:
+        """Reading centres and scales a file. Between files and arrays, ink is moved to where it was learnt."""
+        if self.frame_ is None or (list(images.shape[1:]) == READ_SHAPE) == (self.image_shape_ == READ_SHAPE):
+            return images
+        return in_frame(images, self.frame_)
+
     def _batches(self, images: np.ndarray) -> Iterator[Tensor]:
-        step = max(1, min(self.batch_size, BATCH_PIXELS // images[0].size))
-        for start in range(0, len(images), step):
+        step = max(1, min(chunk_size(self.batch_size, self.device), BATCH_PIXELS // images[0].size))
+        for start in progress(range(0, len(images), step), type(self).__name__):
             yield self._see(torch.from_numpy(unit_range(images[start : start + step])).to(self.device))
 
     def _check_size(self, X: ArrayLike, images: np.ndarray) -> None:
@@ -88,21 +127,34 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
                 f"X has {images[0].size} features, but {type(self).__name__} is expecting {self.n_features_in_} "
                 "features as input; pass images of another size as (n, height, width)"
             )
+        if self.columns_ is not None and _columns(X) not in (None, self.columns_):
+            raise ValueError("X's columns must have the names and the order that they had in training")
 
+    @single_precision()
+    @torch.no_grad()
     def _map(self, function: Callable[[Tensor], Tensor], X: ArrayLike) -> np.ndarray:
-        """Apply a function of seen images to X, batch by batch."""
+        """Apply a function of seen images to X, batch by batch. Only the result grows with the number of images."""
         check_is_fitted(self)
         images = checked_images(X)
         self._check_size(X, images)
-        with torch.no_grad():
-            return np.concatenate([function(seen).cpu().numpy() for seen in self._batches(images)])
+        done = 0
+        for seen in self._batches(images):
+            result = function(seen).cpu().numpy()
+            if done == 0:
+                results = np.empty((len(images), *result.shape[1:]), result.dtype)
+            results[done : done + len(result)] = result
+            done += len(result)
+        return results
 
     def _by_class(self, function: Callable[[Tensor], Tensor], X: ArrayLike) -> np.ndarray:
-        """`_map`, with the last axis put in the order of `classes_`."""
-        return self._map(function, X)[..., np.argsort(self.learnt_)]
+        """`_map`, with the last axis put in the order of `classes_`. A class with no example yet gets 0."""
+        learnt = self._map(function, X)
+        results = np.zeros((*learnt.shape[:-1], len(self.classes_)), learnt.dtype)
+        results[..., np.searchsorted(self.classes_, self.learnt_)] = learnt
+        return results
 
     def _examples(self, images: np.ndarray, names: np.ndarray) -> tuple[Tensor, Tensor, torch.Generator]:
-        labels = np.argsort(self.learnt_)[np.searchsorted(self.classes_, names)]
+        labels = np.argsort(self.learnt_)[np.searchsorted(np.sort(self.learnt_), names)]
         # scikit-learn would draw an unseeded model's numbers from NumPy's global state, and so change it.
         state = np.random.RandomState() if self.random_state is None else check_random_state(self.random_state)
         generator = torch.Generator().manual_seed(int(state.randint(2**31 - 1)))
@@ -133,28 +185,53 @@ class ConceptLearner(ImageClassifier):
 
     def pathway_proba(self, X: ArrayLike) -> dict[str, np.ndarray]:
         """Each pathway's own (n, classes) probabilities, by name."""
+        if self.waiting_ is not None:
+            raise ValueError("the pathways have learnt nothing yet: they need examples of a second class")
         return dict(zip(self.pathways, self._by_class(self._pathway_proba, X).swapaxes(0, 1), strict=True))
 
+    @single_precision()
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """Learn new examples or new classes; pass only the new. `classes` is scikit-learn's, and is not needed."""
-        if not hasattr(self, "learnt_"):
-            return self.fit(X, y)
+        """Learn new examples or new classes; pass only the new.
+
+        `classes`, if given, must hold every label of `y`. They join `classes_` at once, with a probability of 0
+        until they have an example. A model that has met only one class answers with that class.
+        """
         images, names = _checked_examples(X, y)
-        self._check_size(X, images)
-        new = copy.deepcopy(self)
+        first = not hasattr(self, "learnt_")
+        new = self._begun(X, images, names) if first else copy.deepcopy(self)
+        new._check_size(X, images)
         # unique_labels refuses a mix of text and numbers, which NumPy would silently turn into text.
-        new.learnt_ = np.concatenate([self.learnt_, np.setdiff1d(unique_labels(self.learnt_, names), self.learnt_)])
-        new._partial_fit(*new._examples(images, names))
+        known = unique_labels(np.repeat(new.classes_, 3), np.repeat(names, 3))
+        if classes is not None:
+            if len(strangers := np.setdiff1d(names, classes := checked_labels(classes))):
+                raise ValueError(f"y has labels that are not in `classes`: {strangers.tolist()}")
+            new.declared_ = unique_labels(np.repeat(known, 3), np.repeat(classes, 3))
+        new.learnt_ = np.concatenate([new.learnt_, np.setdiff1d(names, new.learnt_)])
+        seen, labels, generator = new._examples(images, names)
+        if new.waiting_ is not None:
+            seen, labels = torch.cat([new.waiting_, seen]), torch.cat([labels.new_zeros(len(new.waiting_)), labels])
+        if len(new.learnt_) == 1:
+            new.waiting_ = seen
+        elif first or new.waiting_ is not None:
+            new.waiting_ = None
+            new._fit(seen, labels, generator)
+        else:
+            new._partial_fit(seen, labels, generator)
         self.__dict__.update(new.__dict__)
         return self
 
+    def _try_out(self) -> None:
+        super()._try_out()
+        if self.waiting_ is None:  # A clear case need not reach every pathway.
+            self.pathway_proba(np.eye(16)[None])
+
+
+def _columns(X: ArrayLike) -> list[str] | None:
+    return [str(name) for name in X.columns] if hasattr(X, "columns") else None
+
 
 def _checked_examples(X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    images, names = checked_images(X), column_or_1d(y, warn=True)
+    images, names = checked_images(X), checked_labels(y)
     if len(names) != len(images):
         raise ValueError(f"got {len(images)} images but {len(names)} labels")
-    if names.dtype == object:  # as from pandas
-        names = np.array(names.tolist())
-    # Checking each label repeated avoids scikit-learn's warning about few examples a class, which is our use.
-    check_classification_targets(np.repeat(np.unique(names), 3))
     return images, names

@@ -7,17 +7,19 @@ and C2 keeps each pattern's best match anywhere. The versions differ in their fi
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bsnn_lib.imaging.canvas import at_training_size
-from bsnn_lib.models.base import ImageClassifier
+from bsnn_lib.imaging.chunks import in_chunks
+from bsnn_lib.models.calibration import HELD_OUT, CalibratedClassifier, Calibration, rank_in_class
 from bsnn_lib.models.softmax import Softmax
 
 ORIENTATIONS = 4
+FOLDS = 5
+MOST_IMAGES, MOST_SCORES = 100_000, 50_000_000  # The classifier holds a score for each training image and class.
 EMPTY_PATCH = 1e-6  # The least norm that S1 divides by, so that an empty patch gives 0.
 
 
@@ -107,22 +109,21 @@ class Imprints:
     bands: ClassVar = {4: (5, 7), 6: (9, 11)}
     widths: ClassVar = (4, 6, 8, 10)
     per_width: ClassVar = 96  # A multiple of 16 fills the CPU's vectors.
+    most_images: ClassVar = 300  # to copy patches from
 
     patches: list[Tensor]  # for each width, (per_width, 4, width, width)
     typical: Tensor  # each patch's mean distance from the training images
 
     @classmethod
     def learn(cls, images: Tensor, generator: torch.Generator) -> Self:
-        bands = [cls.c1(batch) for batch in images.split(HMAX.batch_size)]
-        finest = torch.cat([batch[0] for batch in bands])
+        bands = cls.c1(images[: cls.most_images])
         patches = []
         for width in cls.widths:
-            windows = finest.unfold(2, width, 1).unfold(3, width, 1)
+            windows = bands[0].unfold(2, width, 1).unfold(3, width, 1)
             image, _, row, column = (torch.randint(n, [cls.per_width], generator=generator) for n in windows.shape[:4])
             patches.append(windows[image, :, row, column].contiguous())
-        distances = torch.cat([least_distances(batch, patches) for batch in bands])
         # An empty patch is at distance 0 from every image that has an empty region.
-        return cls(patches, distances.mean(0).clamp(min=1e-3))
+        return cls(patches, least_distances(bands, patches).mean(0).clamp(min=1e-3))
 
     @classmethod
     def c1(cls, images: Tensor) -> list[Tensor]:
@@ -150,22 +151,48 @@ def least_distances(bands: list[Tensor], patches: list[Tensor]) -> Tensor:
 VARIANTS: dict[str, type[Combinations] | type[Imprints]] = {"1999": Combinations, "2007": Imprints}
 
 
-class HMAX(ImageClassifier):
+class HMAX(CalibratedClassifier):
     """C2 features, standardised, into a softmax classifier. `variant` is "1999" or "2007"."""
+
+    batch_size = 32  # Larger batches make the allocator give back their memory, and ask for it again.
+    parts = (Calibration, Combinations, Imprints, Softmax)
 
     def __init__(self, variant: str = "2007", *, random_state: int | None = None, device: str = "cpu") -> None:
         super().__init__(random_state=random_state, device=device)
         self.variant = variant
 
-    def _see(self, images: Tensor) -> Tensor:
-        return at_training_size(images, self.image_shape_)
+    @classmethod
+    def from_format_1(cls, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
+        fitted["calibration_"] = Calibration(sharpness=1.0, least_familiar=math.log(len(fitted["learnt_"])) / 2)
 
     def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
         if self.variant not in VARIANTS:
             raise ValueError(f"variant must be one of {list(VARIANTS)}, not {self.variant!r}")
+        if len(seen) > (most := min(MOST_IMAGES, MOST_SCORES // len(self.learnt_))):
+            raise ValueError(
+                f"HMAX learns {len(self.learnt_):,} classes from at most {most:,} images, not {len(seen):,}"
+            )
+        order = torch.randperm(len(seen), generator=generator)
+        seen, labels = seen[order], labels[order]
         self.s2_ = VARIANTS[self.variant].learn(seen, generator)
-        features = torch.cat([self.s2_.c2(batch) for batch in seen.split(self.batch_size)])
-        self.readout_ = Softmax.fit(features, labels, C=100, floor=0)
+        features = in_chunks(self.s2_.c2, seen, self.batch_size)
+        self.readout_ = Softmax.fit(features, labels, floor=0)
+        prior = Calibration(sharpness=1.0, least_familiar=math.log(len(self.learnt_)) / 4)
+        self.calibration_ = prior.fitted_to(*_held_out(features, labels))
 
-    def _proba(self, seen: Tensor) -> Tensor:
-        return self.readout_.log_proba(self.s2_.c2(seen)).exp()
+    def _scores(self, seen: Tensor) -> Tensor:
+        return self.readout_.scores(self.s2_.c2(seen))
+
+
+def _held_out(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Cross-validated scores, and their labels. A class's only example has to stay in every fold's training set."""
+    fold = torch.where(labels.bincount()[labels] > 1, rank_in_class(labels) % FOLDS, -1)
+    scores, done = features.new_zeros(len(labels), int(labels.max()) + 1), torch.zeros_like(labels, dtype=torch.bool)
+    for left_out in fold[fold >= 0].unique():
+        if done.sum() < HELD_OUT:
+            rows = fold == left_out
+            # A new image would find no patch that was copied from itself.
+            fair = features[:, (features[rows].amax(0) < 0.99) | (features[~rows].amax(0) >= 0.99)]
+            scores[rows] = Softmax.fit(fair[~rows], labels[~rows], floor=0).scores(fair[rows])
+            done |= rows
+    return scores[done], labels[done]

@@ -1,11 +1,11 @@
-"""The softmax classifier that BSNN's pathways and HMAX end in."""
+"""The softmax classifier that BSNN's pathways and HMAX end in, and the calibration of any softmax."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
@@ -35,8 +35,11 @@ class Softmax:
         weight, bias = (_in_span if len(rows) < min(rows.shape[1], FEW_ROWS) else _logistic)(rows, labels, C)
         return cls(mean, scale, weight, bias)
 
+    def scores(self, features: Tensor) -> Tensor:
+        return (features - self.mean) @ (self.weight / self.scale[:, None]) + self.bias
+
     def log_proba(self, features: Tensor) -> Tensor:
-        return ((features - self.mean) @ (self.weight / self.scale[:, None]) + self.bias).log_softmax(1)
+        return self.scores(features).log_softmax(1)
 
 
 def _logistic(rows: Tensor, labels: Tensor, C: float) -> tuple[Tensor, Tensor]:
@@ -49,7 +52,7 @@ def _logistic(rows: Tensor, labels: Tensor, C: float) -> tuple[Tensor, Tensor]:
     share = 1 / (classes * truth.sum(0)[labels, None])
 
     def unpacked(flat: np.ndarray) -> tuple[Tensor, Tensor]:
-        both = torch.from_numpy(flat).to(rows)
+        both = torch.from_numpy(flat).to(rows.dtype).to(rows.device)
         return both[:-classes].view(classes, -1), both[-classes:]
 
     def cost(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -58,7 +61,7 @@ def _logistic(rows: Tensor, labels: Tensor, C: float) -> tuple[Tensor, Tensor]:
         error = share * (log_proba.exp() - truth)
         value = penalty / 2 * weight.square().sum() - (share * truth * log_proba).sum()
         gradient = torch.cat([(error.T @ rows + penalty * weight).flatten(), error.sum(0)])
-        return float(value), gradient.double().cpu().numpy()
+        return float(value), gradient.cpu().double().numpy()
 
     start, until = np.zeros(classes * (rows.shape[1] + 1)), {"gtol": 1e-4, "ftol": 1e-14, "maxiter": 1000}
     with threadpool_limits(1, "blas"):  # SciPy's threads would only compete with torch's.
@@ -68,8 +71,23 @@ def _logistic(rows: Tensor, labels: Tensor, C: float) -> tuple[Tensor, Tensor]:
 
 def _in_span(rows: Tensor, labels: Tensor, C: float) -> tuple[Tensor, Tensor]:
     """The same solution, found faster when d > n: it lies in the span of the rows, which has n dimensions."""
-    gram = (rows @ rows.T).double()
+    gram = (rows @ rows.T).cpu().double()  # Not every device has float64.
     gram.diagonal().add_(1e-4)
     coordinates = torch.linalg.cholesky(gram)
-    weight, bias = _logistic(coordinates.float(), labels, C)
-    return rows.T @ torch.linalg.solve_triangular(coordinates.T, weight.double(), upper=True).float(), bias
+    weight, bias = _logistic(coordinates.float().to(rows), labels, C)
+    mixture = torch.linalg.solve_triangular(coordinates.T, weight.cpu().double(), upper=True)
+    return rows.T @ mixture.float().to(rows), bias
+
+
+def fit_sharpness(held_out_scores: Tensor, labels: Tensor, prior: float) -> float:
+    """The s for which softmax(s × scores) is calibrated, from (n, classes) scores of images that were not learnt.
+
+    It is the most probable s, if log s is normal about log `prior` with a deviation of ½. So a few answers move it
+    little, even if all are right, and none leave it at `prior`.
+    """
+    scores, labels = held_out_scores.cpu().double(), labels.cpu()
+
+    def cost(step: float) -> float:
+        return float(F.cross_entropy(prior * np.exp(step) * scores, labels, reduction="sum")) + 2 * step**2
+
+    return prior * float(np.exp(minimize_scalar(cost, bounds=(-5, 5), method="bounded").x))

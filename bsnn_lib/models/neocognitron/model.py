@@ -6,7 +6,7 @@ Both learn one level at a time, without back-propagation, and their last C layer
 
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -16,13 +16,15 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from bsnn_lib.imaging.canvas import at_training_size, on_canvas
-from bsnn_lib.models.base import ImageClassifier
+from bsnn_lib.imaging.chunks import in_chunks
+from bsnn_lib.models.calibration import HELD_OUT, CalibratedClassifier, Calibration, rank_in_class
 from bsnn_lib.models.neocognitron import cells, plasticity
 from bsnn_lib.models.neocognitron.cells import Planes
 
 LAYERS = ("retina", "S1", "C1", "S2", "C2", "S3", "C3", "S4", "C4")
 BATCH = 50
 MOST_IMAGES = 10_000  # S4 may keep a plane for each.
+MOST_MEMBERS = 1_000_000  # classes × the largest class's examples, all of which C4 ranks for each image
 
 
 class Level(NamedTuple):
@@ -53,6 +55,9 @@ class Level(NamedTuple):
     def c_cells(self, s: Tensor, joins: Tensor) -> Tensor:
         return cells.c_cells(F.conv2d(self.excitation(s), joins[:, :, None, None]), self.alpha)
 
+    def output(self, planes: Planes, joins: Tensor, u: Tensor) -> Tensor:
+        return self.c_cells(self.s_cells(u, planes), joins)
+
 
 @dataclass
 class Classic:
@@ -66,7 +71,6 @@ class Classic:
     presentations: ClassVar = 200
     top_r: ClassVar = 0.25
     margin: ClassVar = 0.05
-    temperature: ClassVar = 0.025  # of the softmax that turns C4 into probabilities
 
     planes: list[Planes]  # S1 to S3
     joins: list[Tensor]  # for C1 to C3: (C planes, S planes)
@@ -86,19 +90,21 @@ class Classic:
         return planes
 
     @classmethod
-    def learn(cls, seen: Tensor, labels: Tensor, generator: torch.Generator) -> Self:
+    def learn(cls, seen: Tensor, labels: Tensor, generator: torch.Generator, merge: bool) -> tuple[Self, Tensor]:
+        """The network, and the training image behind each S4 plane."""
         u, planes, joins = seen[:, None], [], []
         shown = slice(cls.presentations)
         for level in cls.levels:
             planes.append(cls.learn_planes(level, u[shown], labels[shown], generator))
-            joins.append(plasticity.joins(level.excitation(level.s_cells(u[shown], planes[-1])), level.c_planes))
-            u = torch.cat([level.c_cells(level.s_cells(batch, planes[-1]), joins[-1]) for batch in u.split(BATCH)])
+            excitation = level.excitation(level.s_cells(u[shown], planes[-1]))
+            joins.append(plasticity.joins(excitation, level.c_planes if merge else level.s_planes))
+            u = in_chunks(partial(level.output, planes[-1], joins[-1]), u, BATCH)
         central = F.normalize(u[:, :, 1:-1, 1:-1].flatten(1))  # the field of the middle one of S4's 3×3 cells
         needed = plasticity.needed_examples(central, labels, cls.margin)
         flat = cells.mask(5, edge=1).to(u.device) / u.shape[1]
         # At Vc = 1 every plane gets the same b, so that no training image outweighs another.
         patterns = central[needed].view(-1, 1, u.shape[1], 5, 5) / flat.sqrt()
-        return cls(planes, joins, plasticity.teach(patterns, flat), labels[needed])
+        return cls(planes, joins, plasticity.teach(patterns, flat), labels[needed]), needed.nonzero()[:, 0]
 
     def layers(self, seen: Tensor) -> list[Tensor]:
         layers = [seen[:, None]]
@@ -106,10 +112,12 @@ class Classic:
             s = level.s_cells(layers[-1], planes)
             layers += [s, level.c_cells(s, joins)]
         s = cells.s_cells(layers[-1], self.top, self.top_r, pad=0)
-        best = s.amax((2, 3))
-        final = best.new_zeros(len(s), int(self.labels.max()) + 1)
-        final.scatter_reduce_(1, self.labels.expand_as(best), best, "amax")
-        return [*layers, s, final[:, :, None, None]]
+        return [*layers, s, self.c4(s.amax((2, 3)))[:, :, None, None]]
+
+    def c4(self, s: Tensor) -> Tensor:
+        """From each S4 plane's best response, (n, planes), to (n, classes)."""
+        silent = s.new_zeros(len(s), int(self.labels.max()) + 1)
+        return silent.scatter_reduce_(1, self.labels.expand_as(s), s, "amax")
 
 
 @dataclass
@@ -132,7 +140,6 @@ class Modern:
     most_planes: ClassVar = (192, 320)
     sigmas: ClassVar = (0.8, 0.7, 1.6)  # of C1 to C3
     candidates: ClassVar = 10  # C4 interpolates among this many of a class's best S4 cells.
-    temperature: ClassVar = 0.025  # of the softmax that turns C4 into probabilities
 
     planes: list[Planes]  # S2 and S3
     top: Tensor  # S4: each training image's C3, flattened to unit norm
@@ -158,11 +165,12 @@ class Modern:
         return layers
 
     @classmethod
-    def learn(cls, seen: Tensor, labels: Tensor, generator: torch.Generator) -> Self:
+    def learn(cls, seen: Tensor, labels: Tensor, generator: torch.Generator, merge: bool) -> tuple[Self, Tensor]:
+        """The network, and the training image behind each S4 plane. This network has no planes to merge."""
         planes: list[Planes] = []
 
         def output(images: Tensor) -> Tensor:
-            return torch.cat([cls.lower_layers(batch, planes)[-1] for batch in images.split(BATCH)])
+            return in_chunks(lambda some: cls.lower_layers(some, planes)[-1], images, BATCH)
 
         for (theta, _), most in zip(cls.thetas, cls.most_planes, strict=True):
             u = output(seen[: cls.presentations])
@@ -172,23 +180,32 @@ class Modern:
         mutual = top.new_zeros(len(top), max(map(len, members)))
         for rows in members:
             mutual[rows, : len(rows)] = top[rows] @ top[rows].T
-        return cls(planes, top, pad_sequence(members, batch_first=True, padding_value=-1), mutual)
+        network = cls(planes, top, pad_sequence(members, batch_first=True, padding_value=-1), mutual)
+        return network, torch.arange(len(top), device=top.device)
 
     def layers(self, seen: Tensor) -> list[Tensor]:
         layers = self.lower_layers(seen, self.planes)
         s = F.normalize(layers[-1].flatten(1)) @ self.top.T
+        return [*layers, s[:, :, None, None], self.c4(s)[:, :, None, None]]
+
+    def c4(self, s: Tensor) -> Tensor:
+        """From S4, (n, planes), to (n, classes)."""
         # Padding gets a cosine of 0, which no line can improve on.
         by_class = s[:, self.members].masked_fill_(self.members < 0, 0)
         p, rank = by_class.topk(min(self.candidates, self.members.shape[1]))
         nearest = self.members.expand(len(s), -1, -1).gather(2, rank)
-        final = cells.interpolate(p, self.mutual[nearest[..., None], rank[..., None, :]])
-        return [*layers, s[:, :, None, None], final[:, :, None, None]]
+        return cells.interpolate(p, self.mutual[nearest[..., None], rank[..., None, :]])
 
 
-class Neocognitron(ImageClassifier):
-    """`variant` is "modern" or "classic". The classic one's `learning` is "unsupervised" or "supervised"."""
+class Neocognitron(CalibratedClassifier):
+    """`variant` is "modern" or "classic". The classic one's `learning` is "unsupervised" or "supervised".
 
+    With `merge=False`, the classic one has a C plane for every S plane, in place of one for each group of similar ones.
+    """
+
+    network_: Classic | Modern
     batch_size = BATCH
+    parts = (Calibration, Classic, Modern, Planes, Taught)
     networks: ClassVar[dict[tuple[str, str], type[Classic] | type[Modern]]] = {
         ("modern", "unsupervised"): Modern,
         ("classic", "unsupervised"): Classic,
@@ -200,12 +217,19 @@ class Neocognitron(ImageClassifier):
         variant: str = "modern",
         *,
         learning: str = "unsupervised",
+        merge: bool = True,
         random_state: int | None = None,
         device: str = "cpu",
     ) -> None:
         super().__init__(random_state=random_state, device=device)
         self.variant = variant
         self.learning = learning
+        self.merge = merge
+
+    @classmethod
+    def from_format_1(cls, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
+        fitted["calibration_"] = Calibration(sharpness=40.0, least_familiar=0.7)
+        fitted["handicap_"] = torch.zeros(())
 
     def responses(self, X: ArrayLike) -> dict[str, np.ndarray]:
         """All nine layers' outputs, (n, planes, h, h), by name. C4's planes are in the order of `classes_`."""
@@ -218,16 +242,36 @@ class Neocognitron(ImageClassifier):
         choice = self.variant, self.learning
         if choice not in self.networks:
             raise ValueError(f"(variant, learning) must be one of {list(self.networks)}, not {choice}")
+        if self.merge not in (True, False) or (self.variant == "modern" and not self.merge):
+            raise ValueError(f"merge must be True, or False for the classic variant, not {self.merge!r}")
         return self.networks[choice]
 
     def _see(self, images: Tensor) -> Tensor:
-        return self._network().see(images, self.image_shape_)
+        return self._network().see(self._framed(images), self.image_shape_)
 
     def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
         if len(seen) > MOST_IMAGES:
             raise ValueError(f"the Neocognitron learns from at most {MOST_IMAGES:,} images, but got {len(seen):,}")
+        counts = labels.bincount()
+        if len(counts) * counts.max() > MOST_MEMBERS:
+            raise ValueError(
+                f"with {len(counts):,} classes, each may have {MOST_MEMBERS // len(counts):,} images at most"
+            )
         order = torch.randperm(len(seen), generator=generator)
-        self.network_ = self._network().learn(seen[order], labels[order], generator)
+        seen, labels = seen[order], labels[order]
+        self.network_, sources = self._network().learn(seen, labels, generator, self.merge)
 
-    def _proba(self, seen: Tensor) -> Tensor:
-        return (self._layer(-1, seen).flatten(1) / self.network_.temperature).softmax(1)
+        # With its own S4 plane silenced, a training image is answered much as a new one would be.
+        rows = torch.arange(min(len(seen), HELD_OUT), device=seen.device)
+        s4 = in_chunks(lambda some: self._layer(-2, some).amax((2, 3)), seen[rows], BATCH) * (sources != rows[:, None])
+        c4 = in_chunks(self.network_.c4, s4, BATCH)
+        # A class with more examples matches any image better. What it gains over the smallest class is taken off.
+        levelled = in_chunks(self.network_.c4, s4 * (rank_in_class(labels)[sources] < counts.min()), BATCH)
+        excess = (counts / counts.min()).log()
+        self.handicap_ = excess * (c4 - levelled).mean(0).sum() / excess.sum().clamp(min=1e-6)
+        held_out = c4[rows, labels[rows]] > 0  # A class's only plane cannot be spared.
+        prior = Calibration(sharpness=15.0, least_familiar=0.5)
+        self.calibration_ = prior.fitted_to((c4 - self.handicap_)[held_out], labels[rows][held_out])
+
+    def _scores(self, seen: Tensor) -> Tensor:
+        return self._layer(-1, seen).flatten(1) - self.handicap_

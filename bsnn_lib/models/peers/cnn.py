@@ -1,15 +1,17 @@
-"""The CNN peer: an ordinary network, trained by back-propagation on BSNNPlus's deformations of the training images."""
+"""The CNN peer: an ordinary network behind BSNNPlus's retina, trained by back-propagation on its replay."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bsnn_lib.imaging.canvas import at_training_size
+from bsnn_lib.imaging.chunks import NATIVE_BFLOAT16
 from bsnn_lib.models.base import ImageClassifier
-from bsnn_lib.models.plus.replay import deform
+from bsnn_lib.models.peers.retinal import fixated, replayed
+from bsnn_lib.progress import progress
 
 WIDTHS = (32, 32, 64, 64, 128, 128)
 BATCH = 64
+SIDE = 28  # The retina's image is shrunk to the size of an MNIST digit. Cropping it would cut off up to 5% of the ink.
 
 
 def _network(classes: int, generator: torch.Generator) -> nn.Module:
@@ -26,27 +28,38 @@ def _network(classes: int, generator: torch.Generator) -> nn.Module:
 
 
 class CNN(ImageClassifier):
-    """Trained for `steps` batches of 64 freshly deformed images, by AdamW with one cycle of the rate."""
+    """Trained for `steps` batches of 64 freshly deformed images, by AdamW with one cycle of the rate.
 
-    def __init__(self, steps: int = 1500, *, random_state: int | None = None, device: str = "cpu") -> None:
+    With `bfloat16`, it trains and predicts in mixed precision on a processor that has that type natively.
+    """
+
+    def __init__(
+        self, steps: int = 1500, *, bfloat16: bool = False, random_state: int | None = None, device: str = "cpu"
+    ) -> None:
         super().__init__(random_state=random_state, device=device)
         self.steps = steps
+        self.bfloat16 = bfloat16
 
     def _see(self, images: Tensor) -> Tensor:
-        return at_training_size(images, self.image_shape_)
+        return fixated(images)
+
+    def _scores(self, seen: Tensor) -> Tensor:
+        small = F.interpolate(seen[:, None], SIDE, mode="bilinear")
+        with torch.autocast("cpu", enabled=self.bfloat16 and NATIVE_BFLOAT16):
+            return self.network_(small).float()
 
     def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
-        network = _network(len(self.learnt_), generator)
-        network.to(seen.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
+        self.network_ = _network(len(self.learnt_), generator)
+        self.network_.to(seen.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        optimiser = torch.optim.AdamW(self.network_.parameters(), weight_decay=0.05, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.004, total_steps=self.steps)
-        for batch in torch.randint(len(seen), (self.steps, BATCH), generator=generator):
+        for batch in progress(torch.randint(len(seen), (self.steps, BATCH), generator=generator), "CNN"):
             optimiser.zero_grad()
-            scores = network(deform(seen[batch], generator)[:, None])
+            scores = self._scores(replayed(seen[batch], generator))
             F.cross_entropy(scores, labels[batch], label_smoothing=0.1).backward()
             optimiser.step()
             schedule.step()
-        self.network_ = network.eval()
+        self.network_.eval()
 
     def _proba(self, seen: Tensor) -> Tensor:
-        return self.network_(seen[:, None]).softmax(1)
+        return self._scores(seen).softmax(1)
