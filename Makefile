@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint requirements.txt --editable
 
-.PHONY: study test setup notebooks
+.PHONY: lab study test setup notebooks
 
 study: setup
 	$(BIN)/bsnn run
+
+lab: .venv/lab-installed
+	$(BIN)/jupyter lab --ServerApp.root_dir=. notebooks/00_overview.ipynb
 
 # The notebooks are checked on an empty cache, so that every number is computed again.
 test: setup
@@ -19,9 +23,13 @@ setup: .venv/installed
 
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements.txt --editable ".[test,bench]"
+	$(INSTALL) ".[test,bench]"
+	touch $@
+
+.venv/lab-installed: .venv/installed
+	$(INSTALL) ".[lab]"
 	touch $@
 
 # Store fresh quick-profile outputs in the notebooks.
 notebooks: setup
-	$(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+	TQDM_DISABLE=1 $(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb

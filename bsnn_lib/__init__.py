@@ -8,16 +8,20 @@ if TYPE_CHECKING:
     from bsnn_lib.models.hmax import HMAX
     from bsnn_lib.models.neocognitron.model import Neocognitron
     from bsnn_lib.models.plus.model import BSNNPlus
+    from bsnn_lib.models.plus.suggestion import suggest
     from bsnn_lib.models.saving import load
+    from bsnn_lib.study.comparison import compare
     from bsnn_lib.teaching.reading import read_images
 
-__all__ = ["BSNN", "HMAX", "BSNNPlus", "Neocognitron", "load", "read_images"]
+__all__ = ["BSNN", "HMAX", "BSNNPlus", "Neocognitron", "compare", "load", "read_images", "suggest"]
 
 _HOMES = {
     "BSNN": "models.bsnn.model",
     "BSNNPlus": "models.plus.model",
     "HMAX": "models.hmax",
     "Neocognitron": "models.neocognitron.model",
+    "compare": "study.comparison",
+    "suggest": "models.plus.suggestion",
     "load": "models.saving",
     "read_images": "teaching.reading",
 }

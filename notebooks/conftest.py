@@ -1,5 +1,6 @@
 """Makes `pytest --nbval notebooks/NAME.ipynb` a strict check, with no further options."""
 
+import os
 from pathlib import Path
 
 import nbformat
@@ -9,6 +10,8 @@ import pytest
 def pytest_configure(config):
     config.option.nbval_sanitize_with = str(Path(__file__).with_name("sanitise.cfg"))
     config.option.nbval_current_env = True
+    os.environ["TQDM_DISABLE"] = "1"
+    os.environ.pop("JPY_SESSION_NAME", None)  # Results stay in notebooks/results, even from JupyterLab's terminal.
 
 
 def pytest_runtest_setup(item):

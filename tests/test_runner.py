@@ -8,6 +8,7 @@ import sys
 
 import nbformat
 import pytest
+from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 from typer.testing import CliRunner
 
@@ -41,6 +42,10 @@ def write_notebook(path, *cells):
         (["01", "-p", "per_class", "2.5"], "per_class"),
         (["01", "-p", "seed", "true"], "seed"),
         (["01", "-p", "seed"], "-p"),
+        (["07", "-p", "settings", '{"n_semantik": 4}'], "n_semantik"),
+        (["07", "-p", "settings", '{"n_semantic": 0}'], "n_semantic"),
+        (["07", "-p", "settings", "[4]"], "settings"),
+        (["07", "--data-dir", "nowhere"], "/nowhere"),
         (["--profile", "fast"], "profile"),
         (["--device", "abacus"], "abacus"),
         (["--profle", "full"], "--profle"),
@@ -73,6 +78,33 @@ def test_a_failed_cell_is_named(bsnn):
     result = bsnn("mine.ipynb")
     assert result.exit_code == 1
     assert "mine.ipynb failed in cell In [2] (1 / 0): ZeroDivisionError" in result.stderr
+
+
+def test_a_dead_kernel_a_long_tmpdir_no_git_and_an_empty_manifest(bsnn, tmp_path, monkeypatch):
+    (long := tmp_path / ("x" * 150)).mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(long))
+    monkeypatch.setenv("PATH", "")
+    (folder := tmp_path / "results/quick").mkdir(parents=True)
+    (folder / "manifest.json").touch()
+    write_notebook("first.ipynb", new_code_cell("open('results/quick/mine.csv', 'w').close()"))
+    write_notebook("dies.ipynb", new_code_cell("print('so', 'far')"), new_code_cell("import os; os._exit(1)"))
+    result = bsnn("first.ipynb", "dies.ipynb")
+    assert result.exit_code == 1 and "dies.ipynb lost its kernel" in result.stderr
+    assert "so far" in (folder / "notebooks/dies.ipynb").read_text()
+    assert json.loads((folder / "manifest.json").read_text())["notebooks"]["first"]["tables"] == ["mine"]
+
+
+def test_under_jupyterlab_a_wait_shows_progress_and_paths_start_from_the_project(tmp_path, monkeypatch):
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
+    monkeypatch.setenv("JPY_SESSION_NAME", "00_overview.ipynb")
+    monkeypatch.setenv("BSNN_JOBS", "1")
+    start = "import time; from bsnn_lib.study.protocol import Study; print(Study().folder)"
+    wait = f"Study(out={str(tmp_path)!r}).map(lambda s: time.sleep(s), [(0.2,), (0.2,)]);"
+    notebook = new_notebook(cells=[new_code_cell(start), new_code_cell(wait)])
+    NotebookClient(notebook, resources={"metadata": {"path": NOTEBOOKS}}).execute()
+    folder, bar = ("".join(output.text for output in cell.outputs) for cell in notebook.cells)
+    assert str(NOTEBOOKS.parent / "results" / "quick") in folder
+    assert "0/2" in bar and "1/2" in bar
 
 
 def test_other_parameters_leave_a_standard_full_run_alone(tmp_path, monkeypatch):

@@ -1,24 +1,22 @@
-"""Statistics, verdicts, recorded runs, the attack and the check of sampled numbers."""
+"""Statistics, claims, readings, recorded runs and the attack."""
 
-import json
+import gzip
 
 import numpy as np
 import pandas as pd
 import pytest
-from bsnn_lib.study.references import tolerances
 from scipy import stats
 
+from bsnn_lib import BSNN
 from bsnn_lib.datasets.ambiguous import cnn_answers, perturb, train_ordinary_cnn, wrong_targets
-from bsnn_lib.datasets.mnist import quick_digits
+from bsnn_lib.datasets.mnist import idx_array, quick_digits
 from bsnn_lib.models.peers.svms import PixelNeighbour
-from bsnn_lib.study import checks
-from bsnn_lib.study.beyond.calibration import calibration_error, error_when_declining
-from bsnn_lib.study.comparison import record, run_grid
-from bsnn_lib.study.paper.claims import judge, judge_readings
-from bsnn_lib.study.paper.printed import PAPER
-from bsnn_lib.study.paper.readings import CUMULATIVE, INTEGRATED, ROWS
+from bsnn_lib.study.paper.claims import claims_of, paper_difference
+from bsnn_lib.study.paper.printed import INTEGRATED, ROWS
+from bsnn_lib.study.paper.readings import SPACE, judge, overall, sample_readings
 from bsnn_lib.study.protocol import Study
-from bsnn_lib.study.statistics import interval, verdict
+from bsnn_lib.study.running.outputs import record
+from bsnn_lib.study.statistics import DEPENDS, FAILS, HOLDS, INCONCLUSIVE, interval, verdict
 
 VALUES = np.array([-1.0, -2.0, -0.5, -1.5, -0.2])
 
@@ -34,9 +32,8 @@ def test_verdicts_are_corrected_for_many_comparisons():
     assert verdict([-1.0, -1.0], 1)["verdict"] == "inconclusive"
 
 
-def test_claims_are_judged_by_paired_differences():
-    errors = dict(zip(ROWS.values(), [20, 10, 12, 11, 8, 30], strict=True))
-    errors |= {INTEGRATED: 9, f"Semantic Features | {CUMULATIVE}": 7}
+def test_claims_are_judged_by_paired_differences_and_by_the_kept_readings():
+    errors = dict(zip(ROWS.values(), [5, 10, 12, 11, 8, 30], strict=True)) | {INTEGRATED: 9}
     rng = np.random.default_rng(0)
     # The seeds differ far more than the models do, so only a paired test can separate them.
     rows = [
@@ -45,16 +42,62 @@ def test_claims_are_judged_by_paired_differences():
         for seed in range(10)
     ]
     runs = pd.DataFrame(rows, columns=["dataset", "model", "per_class", "seed", "error"])
-    claims = judge(runs).set_index("claim")
-    assert claims.verdict["Two CDBN layers beat one, on MNIST"] == "holds"
-    assert claims.verdict["Semantic features beat the two-layer CDBN, on MNIST"] == "does not hold"
-    assert claims.difference["Fusion beats every pathway, on MNIST"] == pytest.approx(1, abs=0.1)
-    readings = judge_readings(runs).set_index(["claim", "reading"]).verdict
-    assert readings["Semantic features beat the two-layer CDBN, on MNIST", CUMULATIVE] == "holds"
+    readings = sample_readings(60).assign(kept=np.arange(60) < 40)
+    for claim in claims_of(BSNN()):
+        readings[claim.text] = np.where(readings.kept, -1, 1) + rng.normal(0, 0.1, 60)
+    readings["Semantic features beat the two-layer CDBN, on MNIST"] += 2 * (readings.patches == "raw")
+    readings["Two CDBN layers beat one, on MNIST"] *= -1
+    claims = judge(Study(), runs, readings).set_index("claim").rename(lambda claim: claim.removesuffix(", on MNIST"))
+    assert claims.loc["64 PNeurons beat 16", ["verdict", "share", "source"]].tolist() == [HOLDS, 1, "Table 1"]
+    assert claims.verdict["Two CDBN layers beat one"] == FAILS
+    assert claims.loc["Semantic features beat the two-layer CDBN", ["verdict", "choice"]].tolist() == [
+        DEPENDS,
+        "patches",
+    ]
+    assert claims.difference["Fusion beats every fused pathway"] == pytest.approx(1, abs=0.1)  # Layer 1 is not fused.
+    assert claims.difference["The error rates are reached or beaten"] == pytest.approx(9 + 22.5 - 17.25, abs=0.1)
 
 
-def test_the_paper_has_66_cells():
-    assert sum(len(row) for table in PAPER.values() for row in table.errors.values()) == 66
+@pytest.mark.parametrize(
+    ("by_seeds", "share", "p_value", "expected"),
+    [
+        (HOLDS, 32 / 40, 0.001, HOLDS),
+        (HOLDS, 31 / 40, 1, DEPENDS),
+        (HOLDS, 0, 1, DEPENDS),
+        (FAILS, 8 / 40, 1, FAILS),
+        (FAILS, 9 / 40, 1, DEPENDS),
+        (INCONCLUSIVE, 1, 0.001, INCONCLUSIVE),
+        (INCONCLUSIVE, 0.5, 1, INCONCLUSIVE),
+        (INCONCLUSIVE, 0.5, 0.001, DEPENDS),
+        (HOLDS, np.nan, 1, INCONCLUSIVE),
+    ],
+)
+def test_a_verdict_needs_the_defaults_and_four_fifths_of_the_readings(by_seeds, share, p_value, expected):
+    assert overall(by_seeds, share, p_value) == expected
+
+
+def test_claims_that_the_papers_own_table_contradicts_are_left_out():
+    printed = {claim.text: paper_difference(claim) for claim in claims_of(BSNN())}
+    assert printed["16 PNeurons improve on semantic features, on MNIST"] == pytest.approx((-3.25 - 0.5 + 0.95) / 3)
+    assert "16 PNeurons improve on semantic features, on facial shapes" not in printed
+
+
+def test_every_sampled_reading_is_valid_and_the_values_are_balanced():
+    readings = sample_readings(60)
+    for reading in readings.iloc[:, :-2].to_dict("records"):
+        BSNN(**reading).check_settings()
+    for name, values in SPACE.items():
+        assert readings[name].value_counts().to_dict() == dict.fromkeys(values, 60 // len(values))
+
+
+def test_idx_files_of_any_size_are_read_and_others_refused(tmp_path):
+    content = bytes([0, 0, 8, 3, 0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, 3, *range(6)])
+    (tmp_path / "a.gz").write_bytes(gzip.compress(content))
+    assert idx_array(tmp_path / "a.gz").tolist() == [[[0, 1, 2]], [[3, 4, 5]]]
+    for name, spoilt in ("b", content[:-1]), ("c", b"text"), ("d.gz", content):
+        (tmp_path / name).write_bytes(spoilt)
+        with pytest.raises(ValueError, match="not an IDX file"):
+            idx_array(tmp_path / name)
 
 
 def test_recorded_runs_replace_their_own_and_match_their_predictions(tmp_path, monkeypatch):
@@ -62,7 +105,7 @@ def test_recorded_runs_replace_their_own_and_match_their_predictions(tmp_path, m
     study = Study(out=tmp_path)
     pool, held_out, _ = study.digits
     for sizes, seeds in ([1, 2], [100, 101]), ([2], [102]):
-        record(study, run_grid(study, {"nearest": PixelNeighbour()}, pool, {"mnist": held_out}, sizes, seeds))
+        record(study, study.grid({"nearest": PixelNeighbour()}, pool, {"mnist": held_out}, sizes, seeds))
     runs = pd.read_csv(study.folder / "runs.csv")
     assert runs[["per_class", "seed"]].to_numpy().tolist() == [[1, 100], [1, 101], [2, 102]]
     expected = PixelNeighbour().fit(*pool.draw(2, 102)).predict(held_out.X)
@@ -80,29 +123,3 @@ def test_the_attack_reaches_wrong_targets_within_its_bound_and_then_stops():
     fooled = cnn_answers(cnn, moved) == targets
     assert fooled.mean() > 0.8
     np.testing.assert_array_equal(perturb(cnn, moved, targets, bound=0.3)[fooled], moved[fooled])
-
-
-def test_calibration_by_hand():
-    answers = pd.DataFrame({"confidence": [0.5] * 10 + [0.9] * 90, "right": [False] * 10 + [True] * 90})
-    assert calibration_error(answers) == pytest.approx(0.1 * 0.5 + 0.9 * 0.1)
-    curve = error_when_declining(answers).set_index("declined").error
-    assert curve[[0, 5, 10]].tolist() == pytest.approx([10, 500 / 95, 0])
-
-
-@pytest.mark.parametrize("cells", [{"a": 11.5}, {"a": np.nan}, {"a": 10.0, "b": 1.0}])
-def test_a_sampled_number_must_match_its_reference(tmp_path, monkeypatch, cells):
-    (path := tmp_path / "references.json").write_text(json.dumps({"table": {"a / error": [10, 1]}}))
-    monkeypatch.setattr(checks, "REFERENCES", path)
-    assert checks.check(Study(), "table", pd.DataFrame({"error": {"a": 10.9}})).error["a"].strip() == "≈10.90"
-    with pytest.raises(AssertionError, match=r"table: . / error"):
-        checks.check(Study(), "table", pd.DataFrame({"error": cells}))
-
-
-def test_tolerances_cover_new_runs_and_keep_each_columns_unit():
-    cells = [f"model {row} / {column}" for row in range(500) for column in ("error", "weight")]
-    spread = np.tile([2.0, 0.02], 500)
-    runs = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 7)) * spread[:, None], cells)
-    known, new = runs.iloc[:, :6], runs[6]
-    allowed = tolerances(known)
-    assert ((new - known.mean(axis=1)).abs() > allowed).sum() <= 2
-    assert (allowed / spread).between(2.5, 13).all()

@@ -1,9 +1,6 @@
 """Ambiguous digits (section IV-C): images nudged until an ordinary CNN takes them for another class."""
 
-from dataclasses import dataclass
-
 import numpy as np
-import pandas as pd
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,35 +11,6 @@ BOUND = 0.3  # the most that a pixel may change, of a full scale of 1
 STEP, MOST_STEPS = 0.1, 100
 AIM = 6
 BOUNDS = (0.0, 0.05, 0.1, 0.2, BOUND)
-
-
-@dataclass
-class AmbiguousDigits:
-    aimed: Labelled  # every test image, aimed at "6": Table 2's test set
-    sweep: dict[str, Labelled]  # the first test images at each bound, and with random targets
-    summary: pd.DataFrame  # for each of those sets, the attack's success and the perturbation's size
-
-
-def make_ambiguous(pool: Labelled, test: Labelled, steps: int, swept: int, seed: int) -> AmbiguousDigits:
-    """Train the CNN on the pool for `steps` steps, then attack it. The sweep uses the first `swept` test images."""
-    cnn, first = train_ordinary_cnn(pool, steps, seed), test.take(slice(swept))
-    attacks: dict[str, tuple[Labelled, int | None, float]] = {"clean": (test, AIM, 0.0), "aimed": (test, AIM, BOUND)}
-    attacks |= {"random": (first, None, BOUND)} | {str(bound): (first, AIM, bound) for bound in BOUNDS}
-    sets, summary = {}, {}
-    for name, (digits, aim, bound) in attacks.items():
-        targets, clean = wrong_targets(digits.y, aim), unit_range(digits.X)
-        moved = perturb(cnn, clean, targets, bound) if bound else clean
-        answers = cnn_answers(cnn, moved)
-        sets[name] = Labelled(moved, digits.y)
-        summary[name] = {
-            "images": len(moved),
-            "cnn_error": 100 * np.mean(answers != digits.y),
-            "success": 100 * np.mean(answers == targets),
-            "largest_change": np.abs(moved - clean).max(),
-            "rms_change": np.sqrt(np.square(moved - clean).mean(axis=(1, 2))).mean(),
-        }
-    del sets["clean"]
-    return AmbiguousDigits(sets.pop("aimed"), sets, pd.DataFrame(summary).T.astype({"images": int}))
 
 
 def train_ordinary_cnn(pool: Labelled, steps: int, seed: int) -> nn.Module:
@@ -79,6 +47,8 @@ def wrong_targets(labels: np.ndarray, aim: int | None) -> np.ndarray:
 
 def perturb(cnn: nn.Module, images: np.ndarray, targets: np.ndarray, bound: float) -> np.ndarray:
     """Step each image along the gradient until the CNN gives its target, staying within `bound` per pixel."""
+    if bound == 0:
+        return unit_range(images)
     batches = zip(torch.from_numpy(unit_range(images)).split(250), torch.from_numpy(targets).split(250), strict=True)
     return torch.cat([_perturb(cnn, batch[:, None], aims, bound) for batch, aims in batches])[:, 0].numpy()
 

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
-HOLDS, FAILS, INCONCLUSIVE = "holds", "does not hold", "inconclusive"
+HOLDS, FAILS, INCONCLUSIVE, DEPENDS = "holds", "does not hold", "inconclusive", "depends on the reading"
 
 
 def interval(values: ArrayLike, comparisons: int = 1) -> tuple[float, float, float]:
@@ -18,9 +18,12 @@ def interval(values: ArrayLike, comparisons: int = 1) -> tuple[float, float, flo
 
 
 def summarise(runs: pd.DataFrame, by: Sequence[str] = ("model", "per_class"), value: str = "error") -> pd.DataFrame:
-    """For each group of runs: mean, ci_low, ci_high and the number of seeds."""
+    """For each group of runs: mean, ci_low, ci_high and the number of seeds. An error's interval stays in 0..100."""
     rows = [(*key, *interval(group[value]), len(group)) for key, group in runs.groupby(list(by), sort=False)]
-    return pd.DataFrame(rows, columns=[*by, "mean", "ci_low", "ci_high", "seeds"])
+    table = pd.DataFrame(rows, columns=[*by, "mean", "ci_low", "ci_high", "seeds"])
+    if value == "error":
+        table[["ci_low", "ci_high"]] = table[["ci_low", "ci_high"]].clip(0, 100)
+    return table
 
 
 def verdict(differences: ArrayLike, comparisons: int) -> dict[str, str | float]:

@@ -2,6 +2,19 @@
 
 from typing import NamedTuple
 
+import pandas as pd
+
+ROWS = {  # each pathway's row
+    "layer1": "One Layer CDBN",
+    "layer2": "Two Layer CDBN",
+    "semantic": "Semantic Features",
+    "position16": "BSNN (16 PNeurons)",
+    "position64": "BSNN (64 PNeurons)",
+    "relation": "BSNN (RNeurons)",
+}
+INTEGRATED, RESELECTED = "BSNN Integrated", "BSNN after Re-selection"
+STAGES = ROWS | {"integrated": INTEGRATED, "reselected": RESELECTED}
+
 
 class PaperTable(NamedTuple):
     number: int
@@ -55,3 +68,14 @@ PAPER = {
         },
     ),
 }
+
+
+def printed_errors() -> pd.DataFrame:
+    """The same, one cell a row: dataset, model, per_class and error."""
+    cells = [
+        (dataset, model, size, error)
+        for dataset, table in PAPER.items()
+        for model, row in table.errors.items()
+        for size, error in zip(table.sizes, row, strict=True)
+    ]
+    return pd.DataFrame(cells, columns=["dataset", "model", "per_class", "error"])

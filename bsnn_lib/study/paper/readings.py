@@ -1,74 +1,117 @@
-"""BSNN as the tables see it, one row for each pathway, and under other fair readings of the paper."""
+"""A multiverse analysis: the claims under many defensible readings of the paper, and the verdicts that survive them."""
+
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
+import pandas as pd
+from scipy import stats
 
-from bsnn_lib.datasets.arrays import unit_range
-from bsnn_lib.models.bsnn.model import BSNN, FUSED, Features
-from bsnn_lib.models.bsnn.reselection import attend
+from bsnn_lib.models.hmax import HMAX
+from bsnn_lib.study.paper.claims import claims_of, differences, paper_difference, side_evidence
+from bsnn_lib.study.paper.printed import INTEGRATED, PAPER
+from bsnn_lib.study.protocol import Study
+from bsnn_lib.study.running.tasks import Task
+from bsnn_lib.study.statistics import DEPENDS, FAILS, HOLDS, INCONCLUSIVE, verdict
 
-ROWS = {
-    "layer1": "One Layer CDBN",
-    "layer2": "Two Layer CDBN",
-    "semantic": "Semantic Features",
-    "position16": "BSNN (16 PNeurons)",
-    "position64": "BSNN (64 PNeurons)",
-    "relation": "BSNN (RNeurons)",
+# All are parameters of BSNN but the last two: the images that block 1 learns from, and the attack's bound.
+SPACE: dict[str, tuple[Any, ...]] = {
+    "local_mean_width": (2, 3, 5),
+    "input_gain": (4, 6, 8),
+    "pooled_gain": (3, 5, 8),
+    "filter_start": ("kmeans", "random"),
+    "cd_steps": (50, 100),
+    "activity": (0.02, 0.035, 0.05),
+    "recall_up_to": (0, 10),
+    "patches": ("centred", "unit", "raw"),
+    "semantic_map": ("mean", "max", "filter"),
+    "tuning_width": (0.4, 0.6, 0.9),
+    "C": (10, 100, 1000),
+    "fusion": ("learnt", "product"),
+    "cumulative": (False, True),
+    "closeness": (0.1, 0.5),
+    "second_look": ("mask", "classifier", "classifier_alone", "concept"),
+    "block1_images": ("training", "pool"),
+    "bound": (0.1, 0.2, 0.3),
 }
-INTEGRATED, RESELECTED = "BSNN Integrated", "BSNN after Re-selection"
-# A reading replaces some rows. Its rows are named "row | reading".
-CUMULATIVE, PRODUCT, NEAREST = "rows are cumulative", "fusion is a plain product", "the nearest concept decides"
-POOLED = "CDBN learns from the unlabelled pool"
-PRODUCTS = {
-    f"{ROWS['semantic']} | {CUMULATIVE}": ("layer2", "semantic"),
-    f"{ROWS['position16']} | {CUMULATIVE}": ("layer2", "semantic", "position16"),
-    f"{ROWS['position64']} | {CUMULATIVE}": ("layer2", "semantic", "position64"),
-    f"{INTEGRATED} | {PRODUCT}": FUSED,
-}
+AGREEMENT = 0.8
+VICTIMS = 3
 
 
-class TabledBSNN(BSNN):
-    """BSNN itself, giving the answers of all its rows in one pass over the images."""
-
-    def row_answers(self, X: np.ndarray) -> dict[str, np.ndarray]:
-        names = [*ROWS.values(), INTEGRATED, RESELECTED, f"{RESELECTED} | {NEAREST}", *PRODUCTS]
-        return dict(zip(names, self.classes_[self._by_class(self._row_scores, X).argmax(2).T], strict=True))
-
-    def _row_scores(self, seen: Tensor) -> Tensor:
-        features = self._features(seen)
-        alone = dict(zip(self.pathways, self._answers(features, self.pathways).unbind(1), strict=True))
-        integrated = self._integrate(features)
-        reselected = [self._reselect(features, integrated, look) for look in (self._second_look, self._nearest_concept)]
-        products = [torch.stack([alone[name] for name in names]).sum(0) for names in PRODUCTS.values()]
-        return torch.stack([*alone.values(), integrated, *reselected, *products], dim=1)
-
-    def _nearest_concept(self, features: Features, rivals: Tensor) -> Tensor:
-        """A second look without the classifiers: the distance to each concept, over the selected blocks."""
-        distances = []
-        for name, kept in self._selection(rivals).items():
-            concepts, scale = self.concepts_[name], self.classifiers_[name].scale
-            image, concept = (attend(rows, kept, concepts[rivals]) / scale for rows in (features[name], concepts))
-            distances.append(torch.cdist(image, concept).square())
-        return -torch.stack(distances).sum(0)
+def sample_readings(count: int) -> pd.DataFrame:
+    """One reading a row. Each choice takes each of its values about equally often, independently of the others."""
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {name: [values[i % len(values)] for i in rng.permutation(count)] for name, values in SPACE.items()}
+    )
 
 
-class BSNNWithoutRecall(BSNN):
-    few = 0
+def _tasks(study: Study, number: int, reading: dict[str, Any], tests: dict[str, Any]) -> list[list[Task]]:
+    """For digits and for faces: one reading's BSNN at each size. Its test sets' names start with its number."""
+    seed, groups = study.seeds[number % len(study.seeds)], []
+    model = study.bsnn(**{name: reading[name] for name in list(SPACE)[:-2]})
+    for pool, datasets in (study.digits.pool, ["mnist", "ambiguous"]), (study.faces.pool, ["faces"]):
+        paper = PAPER[datasets[0]].sizes
+        # Contrastive divergence is shown 1,600 images in all, so a larger sample of the pool would add nothing.
+        unlabelled = pool.draw(1600 // len(set(pool.y)), seed=1000).X if reading["block1_images"] == "pool" else None
+        named = {f"{number} {dataset}": tests[dataset] for dataset in datasets}
+        sizes = study.sizes or study.choose(quick=paper[:1], full=paper)
+        groups.append([Task("", model, seed, pool.draw(size, seed), named, unlabelled) for size in sizes])
+    return groups
 
 
-class PooledBSNN(TabledBSNN):
-    """Block 1 learns from `unlabelled` images instead of the training images."""
+def run_readings(study: Study) -> pd.DataFrame:
+    """readings.csv: each reading's choices, its clean error, whether it is kept, and each claim's difference.
 
-    def __init__(
-        self, unlabelled: np.ndarray, *, reselect: bool = True, random_state: int | None = None, device: str = "cpu"
-    ) -> None:
-        super().__init__(reselect=reselect, random_state=random_state, device=device)
-        self.unlabelled = unlabelled
+    A reading runs on one seed, and on every fifth test digit and fourth test face.
+    """
+    readings = sample_readings(study.choose(quick=3, full=60))
+    digits, faces = study.digits.test.take(slice(None, None, study.choose(quick=3, full=5))), study.faces.test
+    victims = study.seeds[: study.choose(quick=1, full=VICTIMS)]
+    attacks = [(victims[number % len(victims)], bound) for number, bound in enumerate(readings.bound)]
+    groups = []
+    for number, ambiguous in enumerate(study.perturbed(digits, attacks)):
+        tests = {"mnist": digits, "ambiguous": ambiguous, "faces": faces.take(slice(len(faces.y) // 4))}
+        groups += _tasks(study, number, readings.to_dict("records")[number], tests)
+    tasks = [task for group in groups for task in group]
+    tasks += [task._replace(name="HMAX 1999", model=HMAX("1999"), unlabelled=None) for task in tasks]
+    runs = pd.concat([study.runs(tasks), side_evidence(study, [group[0] for group in groups])], ignore_index=True)
+    runs[["reading", "dataset"]] = runs.dataset.str.split(expand=True)
 
-    def _unlabelled(self, seen: Tensor) -> Tensor:
-        return self._see(torch.from_numpy(unit_range(self.unlabelled)).to(self.device))
+    claims, by_reading = claims_of(study.bsnn()), runs.astype({"reading": int}).groupby("reading")
+    found = pd.DataFrame({claim.text: differences(some, claim).mean() for claim in claims} for _, some in by_reading)
+    clean = [some[(some.dataset == "mnist") & (some.model == INTEGRATED)].error.mean() for _, some in by_reading]
+    # The first claim is that the clean error reaches the paper's. At sizes that the paper lacks, all are kept.
+    return readings.assign(clean_error=clean, kept=~(found[claims[0].text] > 0)).join(found)
 
 
-class PooledBSNNWithoutRecall(PooledBSNN):
-    few = 0
+def main_choice(kept: pd.DataFrame, claim: str) -> tuple[str, float]:
+    """The choice that moves a claim most, and its p-value in an analysis of variance, corrected for their number."""
+    p_values = {}
+    for name in SPACE:
+        groups = [values.to_numpy() for _, values in kept[claim].dropna().groupby(kept[name])]
+        if 1 < len(groups) < kept[claim].count() and any(map(np.ptp, groups)):
+            p_values[name] = stats.f_oneway(*groups).pvalue
+    name = min(p_values, key=lambda name: p_values[name], default="")
+    return name, min(1.0, len(SPACE) * p_values.get(name, 1.0))
+
+
+def overall(by_seeds: str, share: float, p_value: float) -> str:
+    """A verdict from that of the run's own settings, the share of readings in which the claim holds, and its choice."""
+    holds, fails = share >= AGREEMENT, 1 - share >= AGREEMENT
+    if by_seeds == INCONCLUSIVE or np.isnan(share):
+        # One seed a reading scatters the signs of a difference near zero, so only a choice that moves it counts.
+        return DEPENDS if p_value < 0.05 and not (holds or fails) else INCONCLUSIVE
+    return by_seeds if {HOLDS: holds, FAILS: fails}[by_seeds] else DEPENDS
+
+
+def judge(study: Study, runs: pd.DataFrame, readings: pd.DataFrame) -> pd.DataFrame:
+    """claims.csv. The intervals hold together with 95% confidence. A claim that these sizes cannot test is left out."""
+    claims, kept, rows = claims_of(study.bsnn()), readings[readings.kept], []
+    for claim in claims:
+        if len(by_seed := differences(runs, claim)):
+            own, share = verdict(by_seed, len(claims)), (kept[claim.text].dropna() < 0).mean()
+            choice, p_value = main_choice(kept, claim.text)
+            row = {"claim": claim.text} | own | {"verdict": overall(str(own["verdict"]), share, p_value)}
+            row |= {"source": claim.source, "paper_difference": paper_difference(claim), "share": share}
+            rows.append(row | {"by_default": own["verdict"], "choice": choice, "choice_p": p_value})
+    return pd.DataFrame(rows)

@@ -1,110 +1,142 @@
 """Running jobs in parallel, once each: a result is kept under a key made of its arguments and the code behind it."""
 
-import ast
+import hashlib
 import os
+import pickle
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import is_dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
+import numpy as np
 import torch
+from filelock import FileLock
 from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
-from bsnn_lib.atomic import replacing
+from bsnn_lib.atomic import write
+from bsnn_lib.progress import progress
+from bsnn_lib.study.running.fingerprint import SOURCES, constants_of, source_key, with_imports
 
-Result = TypeVar("Result")
 LIBRARIES = ("kymatio", "mlxtend", "numpy", "pandas", "pillow", "scikit-image", "scikit-learn", "scipy", "torch")
+VERSIONED = {"bsnn_lib", "builtins", "numpy", "pandas", "pathlib", "scipy", "skimage", "sklearn", "torch"}
 _ONE_AT_A_TIME = threading.Lock()  # Thread limits are global to a process, which a Dask worker may share among jobs.
-_PACKAGE = Path(__file__).parents[2]
-# Read on import, so that a file edited later is not mistaken for the code that is running.
-SOURCES = {
-    ".".join(path.relative_to(_PACKAGE.parent).with_suffix("").parts): path.read_bytes()
-    for path in _PACKAGE.rglob("*.py")
-}
+_MISSING = object()
+
+
+class Job:
+    """`function(*arguments)`, to be computed later. An argument that is itself a job stands for its result.
+
+    Arguments are plain data, arrays, functions and unfitted models. A job with code from elsewhere, such as a class
+    defined in a notebook, has no key and always runs afresh, because a change to that code could not be noticed.
+    """
+
+    def __init__(self, function: Callable, *arguments: Any) -> None:
+        self.function, self.arguments = function, arguments
+        self.modules: set[str] = _modules_behind((function, arguments))
+        self.code = code_key(self.modules)
+        known = {module.partition(".")[0] for module in self.modules} <= VERSIONED
+        self.key = f"{function.__name__}-{joblib.hash((self.code, function, _content(arguments)))}" if known else None
+
+
+def code_key(modules: set[str]) -> str:
+    code = [(source_key(SOURCES[module]), constants_of(module)) for module in with_imports(modules)]
+    return hashlib.sha256(repr((code, library_versions())).encode()).hexdigest()
 
 
 @cache
-def code_key(modules: frozenset[str]) -> str:
-    """A hash of these modules, of all that they import from the package, and of the libraries' versions."""
-    code: dict[str, str] = {}
-    waiting = list(modules)
-    while waiting:
-        if (module := waiting.pop()) in code or module not in SOURCES:
-            continue
-        tree = ast.parse(SOURCES[module])
-        code[module] = ast.dump(tree)
-        for node in tree.body:
-            if isinstance(node, ast.ImportFrom):
-                waiting += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
-            elif isinstance(node, ast.Import):
-                waiting += [alias.name for alias in node.names]
-    return joblib.hash((code, [version(library) for library in LIBRARIES]))
+def library_versions() -> dict[str, str]:
+    return {library: version(library) for library in LIBRARIES}
 
 
-def _modules_behind(thing: object) -> set[str]:
-    """Where the functions and models among a job's arguments are defined."""
-    if isinstance(thing, BaseEstimator):
-        return {type(thing).__module__} | _modules_behind(thing.get_params(deep=False))
+def _modules_behind(thing: Any) -> set[str]:
+    """Where the functions and objects among a job's arguments are defined."""
+    if isinstance(thing, Job):
+        return thing.modules
     if isinstance(thing, dict | list | tuple):
         return set().union(*map(_modules_behind, thing.values() if isinstance(thing, dict) else thing))
-    return {thing.__module__} if callable(thing) else set()
+    if not isinstance(thing, type) and (isinstance(thing, BaseEstimator) or is_dataclass(thing)):
+        return {type(thing).__module__} | _modules_behind(vars(thing))
+    return {getattr(thing, "__module__", None) or type(thing).__module__}
 
 
-def _work(index: int, code: str, function: Callable[..., Result], arguments: tuple) -> tuple[int, Result]:
-    if code_key(frozenset(_modules_behind((function, arguments)))) != code:
-        raise RuntimeError("a worker has other code or library versions than this process: restart both")
+def _content(thing: Any) -> Any:
+    """What to hash. A tensor's pickle holds its address, and an array's its layout."""
+    if isinstance(thing, Job):
+        return thing.key
+    if isinstance(thing, list | tuple):
+        return [_content(item) for item in thing]
+    if isinstance(thing, torch.Tensor):
+        thing = thing.cpu().numpy()
+    return np.ascontiguousarray(thing) if isinstance(thing, np.ndarray) else thing
+
+
+def _stored(folder: Path | None, job: Job) -> Any:
+    """The job's result, unless it is absent or fails its checksum."""
+    if folder and job.key and (folder / job.key).exists():
+        content = memoryview((folder / job.key).read_bytes())
+        if hashlib.sha256(content[32:]).digest() == content[:32]:
+            return pickle.loads(content[32:])
+    return _MISSING
+
+
+def _result(folder: Path | None, job: Job, known: dict[Job, Any]) -> Any:
+    def compute() -> Any:
+        return job.function(*(_result(folder, a, known) if isinstance(a, Job) else a for a in job.arguments))
+
+    if job not in known and folder and job.key:
+        with FileLock(folder / "locks" / job.key):  # Whoever else needs this result waits for it.
+            known[job] = _stored(folder, job)
+            if known[job] is _MISSING:
+                content = pickle.dumps(compute())
+                write(folder / job.key, hashlib.sha256(content).digest() + content)
+                known[job] = pickle.loads(content)  # Pickling may change a layout, and with it the rounding.
+    elif job not in known:
+        known[job] = compute()
+    return known[job]
+
+
+def _work(index: int, folder: Path | None, job: Job) -> tuple[int, Any]:
+    if code_key(job.modules) != job.code:
+        raise RuntimeError(
+            "a worker has other code, constants or library versions than this process: restart both. "
+            "To change a setting, use the model's parameter, not a patched constant"
+        )
     # Sums depend on the number of threads, and sampling amplifies that. On one thread, every backend agrees.
     with _ONE_AT_A_TIME:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
             with threadpool_limits(1):
-                return index, function(*arguments)
+                return index, _result(folder, job, {})
         finally:
             torch.set_num_threads(threads)
 
 
-@contextmanager
-def _backend(jobs: int) -> Iterator[None]:
-    """The Dask cluster at $BSNN_SCHEDULER, or else $BSNN_JOBS local processes: by default one for each core."""
+def _finished(pending: list[tuple]) -> Iterator[tuple[int, Any]]:
+    """From the Dask cluster at $BSNN_SCHEDULER, or else $BSNN_JOBS local processes: by default one for each core."""
     if address := os.environ.get("BSNN_SCHEDULER"):
-        from distributed import Client
+        from distributed import Client, as_completed
 
-        with Client(address), joblib.parallel_config(backend="dask", n_jobs=-1):
-            yield
+        with Client(address) as client:
+            for future in as_completed([client.submit(_work, *work, pure=False) for work in pending]):
+                yield future.result()
     else:
-        with joblib.parallel_config(n_jobs=min(jobs, int(os.environ.get("BSNN_JOBS", joblib.cpu_count())))):
-            yield
+        processes = 1 if len(pending) == 1 else int(os.environ.get("BSNN_JOBS", joblib.cpu_count()))
+        parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+        yield from parallel(joblib.delayed(_work)(*work) for work in pending)
 
 
-def run_cached(folder: Path, function: Callable[..., Result], jobs: Iterable[tuple]) -> list[Result]:
-    """`function(*arguments)` for each job. Each result is stored as it arrives, so a killed run resumes.
-
-    Arguments are plain data, arrays, functions and unfitted models. A job with code from outside the package, such
-    as a class defined in a notebook, always runs afresh, because a change to that code could not be noticed.
-    """
-    results: dict[int, Any] = {}
-    paths, pending = {}, []
-    for index, arguments in enumerate(jobs):
-        modules = frozenset(_modules_behind((function, arguments)))
-        code = code_key(modules)
-        if modules <= SOURCES.keys():
-            paths[index] = folder / f"{function.__name__}-{joblib.hash((code, function, arguments))}.joblib"
-        if index in paths and paths[index].exists():
-            results[index] = joblib.load(paths[index])
-        else:
-            pending.append(joblib.delayed(_work)(index, code, function, arguments))
+def run_cached(folder: Path | None, jobs: Sequence[Job]) -> list:
+    """Each job's result. Every result on the way is stored in `folder` as it arrives, so a killed run resumes."""
+    results = [_stored(folder, job) for job in jobs]
+    pending = [(index, folder, job) for index, job in enumerate(jobs) if results[index] is _MISSING]
     if pending:
-        with _backend(len(pending)):
-            finished = joblib.Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)(pending)
-            for index, results[index] in tqdm(finished, function.__name__, len(pending), disable=None, leave=False):
-                if index in paths:
-                    with replacing(paths[index]) as partial:
-                        joblib.dump(results[index], partial)
-    return [results[index] for index in sorted(results)]
+        description = pending[0][2].function.__name__.replace("_", " ")
+        for index, result in progress(_finished(pending), description, len(pending), delay=0):
+            results[index] = result
+    return results

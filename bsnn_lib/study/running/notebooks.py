@@ -10,13 +10,15 @@ from typing import Any
 
 import papermill
 from ipykernel.kernelspec import write_kernel_spec
+from nbclient.exceptions import DeadKernelError
 from traitlets.config import Config
 
 from bsnn_lib.atomic import replacing
 from bsnn_lib.datasets.mnist import full_digits
 from bsnn_lib.models.saving import check_device
+from bsnn_lib.study.protocol import Study
 from bsnn_lib.study.running.manifest import write_manifest
-from bsnn_lib.study.running.parameters import checked, results_folder
+from bsnn_lib.study.running.parameters import checked
 from bsnn_lib.study.running.report import write_report
 from bsnn_lib.study.running.shipped import NOTEBOOKS
 
@@ -24,7 +26,7 @@ PLACES = ("profile", "data_dir", "out")
 
 
 class NotebookError(RuntimeError):
-    """A cell failed."""
+    """A cell failed, or the kernel died."""
 
 
 def find_notebooks(names: Sequence[str]) -> list[Path]:
@@ -61,31 +63,41 @@ def run_study(names: Sequence[str], given: Mapping[str, str], environment: Mappi
     notebooks = find_notebooks(names)
     places = {name: checked(name, given[name], "") for name in PLACES}
     parameters = checked_parameters({name: given[name] for name in given.keys() - set(PLACES)}, notebooks)
-    if places["profile"] == "full":
-        full_digits(Path(places["data_dir"]).expanduser() if places["data_dir"] else None)
     check_device(environment.get("BSNN_DEVICE", "cpu"))
-    os.environ.update(environment)
-    folder = results_folder(Path(places["out"]).expanduser(), places["profile"], standard=not parameters)
-    if folder.name != places["profile"]:
-        # The notebooks that these parameters leave unchanged must write there too.
-        os.environ["BSNN_CUSTOM"] = "1"
-    with TemporaryDirectory() as jupyter:
+    # An executed notebook is no place for progress bars, and papermill has its own.
+    os.environ.update({**environment, "TQDM_DISABLE": "1"})
+    study = Study(
+        places["profile"],
+        places["data_dir"],
+        places["out"],
+        settings=parameters.get("settings"),
+        standard=not parameters,
+    )
+    if study.profile == "full":
+        full_digits(study.data_dir)
+    places["profile"] = study.folder.name  # The notebooks that the parameters leave unchanged must write there too.
+    # Over TCP, a kernel's traffic is open to the machine's other users. A socket's path must be short, unlike $TMPDIR.
+    with TemporaryDirectory(dir="/tmp" if os.name == "posix" else None) as jupyter:
         # Jupyter looks here first, so a user's own "python3" kernel cannot take this environment's place.
         # A kernel would log the interrupt that shuts it down as an error.
         write_kernel_spec(Path(jupyter, "kernels", "python3"), extra_arguments=["--IPKernelApp.log_level=CRITICAL"])
         os.environ["JUPYTER_PATH"] = jupyter
         for notebook in notebooks:
-            start, taken = time.perf_counter(), defaults_of(notebook)
+            start, taken, before = time.perf_counter(), defaults_of(notebook), _tables(study.folder)
             values = {name: value for name, value in (places | parameters).items() if name in taken}
-            _execute(notebook, folder / "notebooks" / notebook.name, values, jupyter)
-            write_manifest(folder, notebook.stem, parameters, time.perf_counter() - start)
-    return write_report(folder, places["profile"])
+            _execute(notebook, study.folder / "notebooks" / notebook.name, values, jupyter)
+            written = sorted(name for name, _ in _tables(study.folder) - before)
+            write_manifest(study.folder, notebook, parameters, time.perf_counter() - start, written)
+    return write_report(study.folder, study.profile)
+
+
+def _tables(folder: Path) -> set[tuple[str, int]]:
+    return {(path.stem, path.stat().st_mtime_ns) for path in folder.glob("[!.]*.csv")}
 
 
 def _execute(notebook: Path, executed: Path, parameters: dict[str, Any], private_folder: str) -> None:
-    # Over TCP, a kernel's traffic is open to the machine's other users, and each kernel warns of it.
     sockets = {"transport": "ipc", "ip": f"{private_folder}/kernel"} if os.name == "posix" else {}
-    failure = None
+    failure = None  # The executed notebook is kept all the same: it shows how far the run came.
     with replacing(executed) as partial:
         try:
             papermill.execute_notebook(
@@ -93,14 +105,13 @@ def _execute(notebook: Path, executed: Path, parameters: dict[str, Any], private
                 partial,
                 parameters,
                 kernel_name="python3",
-                progress_bar={"desc": f"{notebook.stem:26}"},
-                request_save_on_cell_execute=False,
+                progress_bar={"desc": f"{notebook.stem:26}", "disable": False},
                 config=Config(KernelManager=sockets),
             )
         except papermill.PapermillExecutionError as error:
-            failure = error  # The executed notebook is kept all the same: it shows the traceback.
+            cell = f"In [{error.exec_count}] ({error.source.splitlines()[0]})"
+            failure = f"failed in cell {cell}: {error.ename}: {error.evalue}"
+        except DeadKernelError:
+            failure = "lost its kernel, which may have run out of memory"
     if failure:
-        raise NotebookError(
-            f"{notebook.name} failed in cell In [{failure.exec_count}] ({failure.source.splitlines()[0]}): "
-            f"{failure.ename}: {failure.evalue}. See {executed}"
-        )
+        raise NotebookError(f"{notebook.name} {failure}. See {executed}")

@@ -1,16 +1,17 @@
-"""What a notebook shows and writes: figures, tables beside the committed full run, and sentences."""
+"""What a notebook writes and shows: tables beside the published ones, recorded runs, and sentences."""
 
-from io import BytesIO
+from io import StringIO
 
-import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
-from IPython.display import Image, display
-from matplotlib.figure import Figure
+from filelock import FileLock
+from IPython.display import Markdown, display
 
-from bsnn_lib.atomic import write
+from bsnn_lib.atomic import replacing, write
 from bsnn_lib.study.protocol import Study
-from bsnn_lib.study.running.checks import check
+from bsnn_lib.study.running.layout import wide, with_interval
 from bsnn_lib.study.running.shipped import PUBLISHED_RESULTS
+from bsnn_lib.study.running.tasks import COLUMNS
 
 # nbval compares tables as they are rendered, so nothing may be cut.
 for option in "max_rows", "max_columns", "max_colwidth":
@@ -18,50 +19,71 @@ for option in "max_rows", "max_columns", "max_colwidth":
 pd.set_option("display.expand_frame_repr", False)
 
 
-def show(study: Study, figure: Figure, name: str, profile: str = "") -> None:
-    """Name the profile on a figure, this run's unless given; write it to figures/NAME.png, and display it."""
-    figure.text(1, 0, f"{profile or study.profile} profile", ha="right", va="top", size=8, color="dimgrey")
-    png = BytesIO()
-    figure.savefig(png, format="png", dpi=100, bbox_inches="tight")
-    plt.close(figure)
-    write(study.folder / "figures" / f"{name}.png", png.getvalue())
-    display(Image(png.getvalue()))
+def say(study: Study, sentence: str) -> None:
+    """Show a sentence of Markdown about this run's results."""
+    display(Markdown(f"In this run ({study.profile} profile), {' '.join(sentence.split())}"))
 
 
-def save_table(study: Study, table: pd.DataFrame, name: str) -> pd.DataFrame:
-    """Write NAME.csv, and return the table of that name to draw conclusions from.
-
-    That is the committed full run's, unless this is itself a standard full run.
-    """
-    write(study.folder / f"{name}.csv", table.to_csv(index=False, float_format="%.4f").encode())
-    is_reference = study.profile == "full" and study.standard
-    return pd.read_csv((study.folder if is_reference else PUBLISHED_RESULTS) / f"{name}.csv")
+def write_table(study: Study, table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Write NAME.csv among this run's results, and return the table as it will be read."""
+    text = table.to_csv(index=False, float_format="%.4f")
+    write(study.folder / f"{name}.csv", text.encode())
+    return pd.read_csv(StringIO(text))
 
 
-def with_interval(table: pd.DataFrame, value: str = "mean") -> pd.Series:
-    """Each row as "mean ± half its interval"."""
-    halves = (table.ci_high - table.ci_low) / 2
-    texts = [
-        f"{x:.2f}" + (f" ± {half:.2f}" if pd.notna(half) else "") for x, half in zip(table[value], halves, strict=True)
-    ]
-    return pd.Series(texts, index=table.index)
-
-
-def grid(table: pd.DataFrame, values: pd.Series, rows: str, columns: str) -> pd.DataFrame:
-    """One value for each row of a long table, laid out by two of its columns in their order of appearance."""
-    wide = table.assign(value=values).pivot(index=rows, columns=columns, values="value")
-    return wide.loc[table[rows].unique(), table[columns].unique()]
-
-
-def beside_full(study: Study, name: str, full: pd.DataFrame, this_run: pd.DataFrame) -> pd.DataFrame:
-    """The full run's table first, then this run's numbers, marked and checked under `name`."""
-    shown = full.map(lambda value: f"{value:.2f}" if isinstance(value, float) else value, na_action="ignore")
-    parts = {"full profile": shown, f"this run ({study.profile})": check(study, name, this_run)}
+def side_by_side(study: Study, this_run: pd.DataFrame, published: pd.DataFrame | None) -> pd.DataFrame:
+    """This run's numbers, marked ≈ as they depend on sampling, then the published table."""
+    # A fixed width keeps a table's layout the same whatever its numbers.
+    marked = this_run.map(lambda x: f"≈{x:.2f}".rjust(8) if isinstance(x, float | int) else x, na_action="ignore")
+    parts = {f"this run ({study.profile})": marked}
+    if published is not None:
+        parts["published (full)"] = published.map(
+            lambda x: f"{x:.2f}" if isinstance(x, float) else x, na_action="ignore"
+        )
     return pd.concat(parts, axis=1).astype(object).fillna("")
 
 
-def compare(study: Study, summary: pd.DataFrame, name: str, rows: str, columns: str) -> pd.DataFrame:
-    """Write a table from `summarise`, and lay it out beside the full run's."""
-    full = save_table(study, summary, name)
-    ours = grid(summary, summary["mean"], rows, columns)
-    return beside_full(study, name, grid(full, with_interval(full), rows, columns), ours)
+def _published_like(name: str, keys: list) -> pd.DataFrame | None:
+    """The published table of this name, unless there is none with such keys, as for a reader's own experiment."""
+    path = PUBLISHED_RESULTS / f"{name}.csv"
+    table = pd.read_csv(path) if path.exists() else None
+    return table if table is not None and set(keys) <= set(table) else None
+
+
+def beside_published(study: Study, table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Write a table with its index as NAME.csv, and lay it out beside the published one."""
+    ours = write_table(study, table.reset_index(), name)
+    keys = list(ours.columns[: table.index.nlevels])
+    published = _published_like(name, keys)
+    ours, theirs = (t if t is None else t.set_index(keys).rename_axis(table.index.names) for t in (ours, published))
+    return side_by_side(study, ours, theirs)
+
+
+def summary_beside_published(study: Study, summary: pd.DataFrame, name: str, rows: str, columns: str) -> pd.DataFrame:
+    """Write a table from `summarise` as NAME.csv, and lay its means out beside the published ones."""
+    ours = write_table(study, summary, name)
+    published = _published_like(name, [rows, columns, "mean"])
+    theirs = None if published is None else wide(published, with_interval(published), rows, columns)
+    return side_by_side(study, wide(ours, ours["mean"], rows, columns), theirs)
+
+
+def record(study: Study, runs: pd.DataFrame) -> None:
+    """Add to runs.csv and predictions.npz, in place of any earlier runs of the same dataset, model and size."""
+    path = study.folder / "predictions.npz"
+    new = {f"{run.dataset}/{run.model}/{run.per_class}/{run.seed}": run.answers for run in runs.itertuples()}
+    replaced = {key.rpartition("/")[0] for key in new}
+    new |= {f"{run.dataset}/truth": run.truth for run in runs.itertuples()}
+    with FileLock(study.out / "cache" / "runs.lock"):
+        old = dict(np.load(path)) if path.exists() else {}
+        arrays = {key: said for key, said in old.items() if key.rpartition("/")[0] not in replaced}
+        arrays |= {key: said.astype(np.min_scalar_type(said.max())) for key, said in new.items()}
+        rows = []
+        for key, said in arrays.items():
+            dataset, name = key.split("/", 1)
+            if name != "truth":
+                model, size, seed = name.rsplit("/", 2)
+                error = 100 * np.mean(said != arrays[f"{dataset}/truth"])
+                rows.append((dataset, model, int(size), int(seed), error, len(said)))
+        with replacing(path) as partial, partial.open("wb") as file:
+            np.savez_compressed(file, **arrays)
+        write_table(study, pd.DataFrame(sorted(rows), columns=COLUMNS), "runs")
