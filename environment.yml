@@ -14,10 +14,10 @@ dependencies:
   - jupyterlab
   - matplotlib-base
   - mypy
-  - nbconvert-core
+  - nbconvert-core>=7.16.5
   - numpy
   - pandas
-  - pillow
+  - pillow>=11.3
   - pooch
   - pytest
   - ruff
@@ -27,9 +27,10 @@ dependencies:
   - scipy
   - seaborn
   - tabulate
+  - tifffile
   - tqdm
-  - typer
+  - typer>=0.15.4
   - pip
   - pip:
-      # This adds Kymatio and the other small packages from PyPI.
+      # This adds Kymatio, latex2mathml and the other small packages from PyPI.
       - --editable .[test,bench]
