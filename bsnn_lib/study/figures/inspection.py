@@ -1,72 +1,87 @@
-"""Looking inside a fitted BSNN: what its features look like, and how well they work."""
+"""Pictures of what goes on inside a model: its maps, its relationship matrices, and what excites its features."""
+
+import math
+from typing import Any
 
 import numpy as np
-import pandas as pd
-import torch
-import torch.nn.functional as F
-from torch import Tensor
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.image import AxesImage
+from matplotlib.patches import Rectangle
+from numpy.lib.stride_tricks import sliding_window_view
 
-from bsnn_lib.datasets.arrays import Labelled
-from bsnn_lib.models.bsnn.crbm import CRBM, ContrastiveDivergence
-from bsnn_lib.models.bsnn.episodic import visible_layer
-from bsnn_lib.models.bsnn.model import BSNN
+from bsnn_lib.study.figures.plots import BLUE, GREY, SKY, picture
 
-
-class BSNNWithoutCD(BSNN):
-    """The filters stay at their k-means start, while the biases still settle."""
-
-    learning = ContrastiveDivergence(rate=0)
+# The eight direction RNeurons of a 3×3 square, going round it.
+ROWS, COLUMNS = np.array([0, 0, 0, 1, 2, 2, 2, 1]), np.array([0, 1, 2, 2, 2, 1, 0, 0])
+SHADES = LinearSegmentedColormap.from_list("distance", ["aliceblue", SKY, BLUE])
 
 
-def visible_of(model: BSNN, X: np.ndarray) -> Tensor:
-    """What block 1 receives for these images: (n, 1, side, side)."""
-    return visible_layer(torch.cat(list(model._batches(X))))
+def feature_names(count: int) -> list[str]:
+    return [f"S{j + 1}" for j in range(count)]
 
 
-def likeness(features: Tensor) -> Tensor:
-    """For each feature, its cosine with the most similar other one."""
-    unit = F.normalize(features.flatten(1))
-    return (unit @ unit.T).fill_diagonal_(-1).amax(1)
+def scale(image: AxesImage, label: str, axes: Any = None) -> None:
+    """A colour bar beside the image, or beside several `axes` that share its scale."""
+    image.axes.figure.colorbar(image, ax=axes or image.axes, label=label, shrink=0.85, aspect=15, pad=0.03)
 
 
-def layer_report(model: BSNN, X: np.ndarray) -> pd.DataFrame:
-    """For each layer, on these images: the relative squared reconstruction error, and how distinct its filters are."""
-    visible, cdbn = visible_of(model, X), model.cdbn_
-    layers = {"layer 1": (cdbn.layer1, visible), "layer 2": (cdbn.layer2, cdbn.middle(visible))}
-    return pd.DataFrame(
-        {
-            "reconstruction error": [crbm.reconstruction_error(data) for crbm, data in layers.values()],
-            "largest cosine between filters": [float(likeness(crbm.weight).max()) for crbm, _ in layers.values()],
-        },
-        index=list(layers),
-    )
+def _rule(axes: Axes, rows: int, columns: int, side: int, kept: np.ndarray | None) -> None:
+    """Lines between the tiles, and hatching over those that are not `kept`."""
+    axes.grid(False)
+    axes.hlines(np.arange(1, rows) * side - 0.5, -0.5, columns * side - 0.5, color=GREY, linewidth=0.4)
+    axes.vlines(np.arange(1, columns) * side - 0.5, -0.5, rows * side - 0.5, color=GREY, linewidth=0.4)
+    for tile in () if kept is None else np.flatnonzero(~kept):
+        corner = tile % columns * side - 0.5, tile // columns * side - 0.5
+        axes.add_patch(Rectangle(corner, side, side, fc="white", ec="silver", hatch="////", linewidth=0, zorder=1.5))
 
 
-def feature_measures(model: BSNN, train: Labelled, X: np.ndarray) -> dict[str, float]:
-    """Fit the model. In percent: its features' mean `likeness`, and the variance of X that equation 3 misses."""
-    cdbn = model.fit(*train).cdbn_
-    correlation = np.corrcoef(visible_of(model, X).cpu().numpy().ravel(), model.reconstruct(X).ravel())[0, 1]
-    return {
-        "episodic likeness": 100 * float(likeness(cdbn.deconvolve(cdbn.layer2.weight)).mean()),
-        "semantic likeness": 100 * float(likeness(model.semantics_.centres).mean()),
-        "image lost": 100 * (1 - correlation**2),
-    }
+def mosaic(
+    axes: Axes, maps: Any, title: str = "", columns: int = 8, limit: float | None = None, kept: np.ndarray | None = None
+) -> AxesImage:
+    """(k, side, side) maps in reading order, on one scale. Those that are not `kept` are hatched out."""
+    columns, side = min(columns, len(maps)), maps.shape[-1]
+    tiles = np.pad(np.asarray(maps), ((0, -len(maps) % columns), (0, 0), (0, 0))).reshape(-1, columns, side, side)
+    image = picture(axes, tiles.swapaxes(1, 2).reshape(-1, columns * side), title, limit)
+    _rule(axes, len(tiles), columns, side, kept)
+    return image
 
 
-def strongest_inputs(model: BSNN, layer: CRBM, X: np.ndarray, top: int = 100) -> np.ndarray:
-    """For each feature, the mean of the input patches that excite it most, taking one patch from an image at most."""
-    visible = visible_of(model, X)
-    first = layer is model.cdbn_.layer1
-    stride, width = (1, 7) if first else (2, 16)  # the layer's receptive fields, in pixels
-    excitation = F.conv2d(visible if first else model.cdbn_.middle(visible), layer.weight)
-    strength, place = excitation.flatten(2).max(2)
-    images = strength.topk(min(top, len(X)), dim=0).indices
-    rows, columns = torch.unravel_index(place.gather(0, images), excitation.shape[2:])
-    patches = visible[:, 0].unfold(1, width, stride).unfold(2, width, stride)
-    return patches[images, rows, columns].mean(0).cpu().numpy()
+def relationship_matrix(
+    axes: Axes, matrix: np.ndarray, title: str, among: Any = None, kept: np.ndarray | None = None
+) -> AxesImage:
+    """(k, k, 3, 3) RNeuron responses, on scales that suit all the matrices `among`. Returns the distances' image.
+
+    Each pair's square is shaded by its distance. Its shape reaches out in each direction as far as that RNeuron
+    responds, and its arrow is the population vector: the sum of those directions, weighted by the responses.
+    """
+    among, k = np.asarray(matrix if among is None else among), len(matrix)
+    spokes = np.stack([COLUMNS - 1, ROWS - 1], axis=1) / np.hypot(COLUMNS - 1, ROWS - 1)[:, None]
+    distances, directions = among[..., 1, 1], among[..., ROWS, COLUMNS]
+    nearest, longest = distances.min() if np.ptp(distances) else 0, directions.max()
+    image = axes.imshow(matrix[..., 1, 1], SHADES, vmin=nearest, vmax=distances.max(), interpolation="none")
+    centres = np.stack(np.meshgrid(range(k), range(k)), axis=2).reshape(-1, 2)
+    responses = matrix[..., ROWS, COLUMNS].reshape(-1, 8)
+    corners = centres[:, None] + responses[..., None] * spokes / (2 * longest)
+    axes.add_collection(PolyCollection(list(corners), fc="white", ec=GREY, linewidth=0.3), autolim=False)
+    arrows = 0.5 * responses @ spokes / max(np.linalg.norm(directions @ spokes, axis=-1).max(), 1e-3)
+    axes.quiver(*centres.T, *arrows.T, angles="xy", scale_units="xy", scale=1, units="xy", width=min(k / 60, 0.04))
+    _rule(axes, k, k, 1, kept)
+    ticks, names = range(0, k, math.ceil(k / 8)), feature_names(k)[:: math.ceil(k / 8)]
+    axes.set(xticks=ticks, xticklabels=names, yticks=ticks, yticklabels=names, title=title, ylabel="seen from")
+    axes.set_xlabel(f"where this feature lies\n(a shape touches its square at a response of {longest:.2f})")
+    return image
 
 
-def concept(model: BSNN, pathway: str, label: object) -> np.ndarray:
-    """A class's mean position matrices (8, cells, cells) or relationship matrices (8, 8, 3, 3)."""
-    shape = {"position16": (8, 4, 4), "position64": (8, 8, 8), "relation": (8, 8, 3, 3)}[pathway]
-    return model.concepts_[pathway][model.learnt_.tolist().index(label)].reshape(shape).cpu().numpy()
+def strongest_inputs(visible: np.ndarray, maps: Any, stride: int, top: int = 100) -> np.ndarray:
+    """For each feature, the mean of the input patches that excite it most, taking one patch from an image at most.
+
+    (n, 1, v, v) inputs gave the (n, k, side, side) maps, whose neighbouring units look `stride` pixels apart.
+    """
+    n, k, side, _ = maps.shape
+    responses, width = np.asarray(maps).reshape(n, k, -1), visible.shape[-1] - stride * (side - 1)
+    images = np.argsort(-responses.max(2), axis=0)[:top]
+    rows, columns = np.divmod(np.take_along_axis(responses.argmax(2), images, axis=0), side)
+    patches = sliding_window_view(visible[:, 0], (width, width), axis=(1, 2))
+    return patches[images, stride * rows, stride * columns].mean(0)

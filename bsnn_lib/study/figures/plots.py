@@ -8,7 +8,6 @@ from unicodedata import east_asian_width
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import seaborn as sns
 from IPython.display import Image, display
 from matplotlib.axes import Axes
@@ -32,8 +31,9 @@ THEME = {
     **dict.fromkeys(["xtick.major.size", "ytick.major.size", "xtick.major.pad", "ytick.major.pad"], 2),
 }
 sns.set_theme("paper", "whitegrid", "colorblind", rc=THEME)
-BLUE, ORANGE, GREEN, RED, PURPLE, BROWN, PINK, GREY, _, SKY = sns.color_palette("colorblind")
-INDIGO, WINE = "#332288", "#882255"  # from Paul Tol's palette, as the yellow and pink above are faint on white
+BLUE, ORANGE, GREEN, RED, PURPLE, _, _, GREY, _, SKY = sns.color_palette("colorblind")
+# That palette's yellow and pink are faint on white, and its brown is close to its orange.
+INDIGO, WINE, BROWN = "#332288", "#882255", "#6b4423"
 # (colour, marker, line style). Relatives share a colour, and differ in both of the others.
 STYLES: dict[str, tuple[Any, str, str]] = {
     "BSNN": (BLUE, "o", "-"),
@@ -43,6 +43,7 @@ STYLES: dict[str, tuple[Any, str, str]] = {
     "One Layer CDBN": (BROWN, "v", "--"),
     "Two Layer CDBN": (BROWN, "^", "-"),
     "Semantic Features": (ORANGE, "s", "-"),
+    "Random episodic features": (GREY, "o", "--"),
     "BSNN (16 PNeurons)": (SKY, "v", "--"),
     "BSNN (64 PNeurons)": (SKY, "^", "-"),
     "BSNN (RNeurons)": (WINE, "P", "-."),
@@ -62,13 +63,11 @@ STYLES: dict[str, tuple[Any, str, str]] = {
 def show(study: Study, figure: Figure, name: str, alt: str) -> None:
     """Write figures/NAME.png, and NAME.pdf without the `suptitle` and profile. Display the PNG, described by `alt`."""
     png, pdf = BytesIO(), BytesIO()
-    stamp = figure.text(1, 0, f"{study.profile} profile", ha="right", va="top", size=7, color="dimgrey")
+    stamp = figure.text(1, -0.01, f"{study.profile} profile", ha="right", va="top", size=7, color="dimgrey")
     figure.savefig(png, format="png", dpi=180, bbox_inches="tight")
     stamp.remove()
-    title = figure.get_suptitle()
     figure.suptitle("")
     figure.savefig(pdf, format="pdf", dpi=300, bbox_inches="tight", pad_inches=0.02, metadata={"CreationDate": None})
-    figure.suptitle(title)
     plt.close(figure)
     write(study.folder / "figures" / f"{name}.png", png.getvalue())
     write(study.folder / "figures" / f"{name}.pdf", pdf.getvalue())
@@ -78,7 +77,7 @@ def show(study: Study, figure: Figure, name: str, alt: str) -> None:
 def picture(axes: Axes, image: Any, title: str = "", limit: float | None = None) -> AxesImage:
     """One image. Activity is dark on white; signed values are red above zero and blue below."""
     pixels = np.asarray(image, dtype=float)
-    limit, signed = limit or np.nanmax(np.abs(pixels)) or 1, np.nanmin(pixels) < 0
+    limit, signed = limit or np.abs(pixels).max() or 1, pixels.min() < 0
     axes.set(xticks=[], yticks=[])
     axes.set_title(title, size=7, pad=3, parse_math=False)
     colours = "RdBu_r" if signed else "gray_r"
@@ -117,29 +116,5 @@ def gallery(
             heading = headings.pop(0) if headings else ""
             picture(figure.add_axes(tuple(box / to_figure)), image, heading, limit)
         headings = []
-    figure.suptitle(wrapped(title, width), y=1 - 0.2 / figure.get_figheight(), va="bottom", parse_math=False)
+    figure.suptitle(wrapped(title, 0.95 * width), y=1 - 0.2 / figure.get_figheight(), va="bottom", parse_math=False)
     return figure
-
-
-def curves(axes: Axes, summary: pd.DataFrame, x: str, xlabel: str, ylabel: str = "error (%)") -> None:
-    """One line for each model in a table from `summarise`, with its 95% band."""
-    for model, points in summary.sort_values(x, kind="stable").groupby("model", sort=False):
-        colour, marker, _ = STYLES[model]
-        axes.plot(points[x], points["mean"], color=colour, marker=marker, markersize=5, linewidth=1.2, label=model)
-        axes.fill_between(points[x], points.ci_low, points.ci_high, color=colour, alpha=0.12, linewidth=0)
-    # With two seeds the bands are very wide, so the means set the range.
-    axes.set(xlabel=xlabel, ylabel=ylabel, ylim=(0, 1.15 * summary["mean"].max() + 0.1))
-
-
-def log_sizes(axes: Axes, sizes: Sequence[int]) -> None:
-    axes.set_xscale("log")
-    axes.set_xticks(sizes, map(str, sizes))
-    axes.minorticks_off()
-
-
-def legend(figure: Figure) -> None:
-    """One legend for all the panels, to their right."""
-    entries = {
-        label: line for axes in figure.axes for line, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(entries.values(), entries.keys(), loc="outside right center", frameon=False)

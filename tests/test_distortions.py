@@ -3,8 +3,8 @@ import pytest
 from scipy.ndimage import center_of_mass
 
 from bsnn_lib.datasets.arrays import Labelled
+from bsnn_lib.datasets.distortions import changed
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.study.beyond.invariance import UnmergedNeocognitron, changed
 
 
 @pytest.fixture
@@ -38,8 +38,3 @@ def test_a_distortion_has_its_stated_size():
     ramps = np.tile(9 * np.arange(28, dtype=np.uint8), (50, 28, 1))
     moved = (changed(Labelled(ramps, np.arange(50)), distortion=2).X.astype(float) - ramps) / 9
     assert moved[:, 7:-7, 7:-7].std() == pytest.approx(2, rel=0.15)
-
-
-def test_the_unmerged_network_keeps_every_plane(digits):
-    layers = UnmergedNeocognitron("classic", random_state=0).fit(*digits).responses(digits.X[:1])
-    assert [layers[name].shape[1] for name in ("C1", "C2", "C3")] == [12, 38, 32]
