@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.models.peers.cnn import CNN
-from bsnn_lib.models.peers.scattering import ScatteringPlus, scattering_svm
+from bsnn_lib.models.peers.scattering import scattering_plus, scattering_svm
 from bsnn_lib.models.peers.svms import PixelNeighbour, PixelSVM, hog_svm
 
 PEERS = [PixelNeighbour(), PixelSVM(), hog_svm(), scattering_svm()]
@@ -57,7 +57,7 @@ def test_learns_one_large_dark_on_light_example_a_class(peer):
 
 def test_our_pipeline_improves_on_plain_scattering(train, validation):
     ours, plain = (
-        peer.fit(*train).score(*validation) for peer in (ScatteringPlus(100, random_state=0), scattering_svm())
+        peer.fit(*train).score(*validation) for peer in (scattering_plus(100, random_state=0), scattering_svm())
     )
     assert ours > plain
 
