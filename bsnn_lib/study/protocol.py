@@ -105,9 +105,9 @@ class Study:
         return seeded(model, seed).set_params(**{name: device for name in model.get_params() if name == "device"})
 
     def fitted(self, model: Value) -> Value:
-        """`model`, fitted to the draw of `per_class` digits that `seed` fixes."""
+        """`model`, fitted to the draw of `per_class` digits that `seed` fixes. It stays on the CPU, to be looked into."""
         draw = self.digits.pool.draw(self.per_class, self.seed)
-        return run_cached(self.out / "cache", [fit_job(self.seeded(model, self.seed), *draw)])[0]
+        return run_cached(self.out / "cache", [fit_job(seeded(model, self.seed), *draw)])[0]
 
     def run(self, function: Callable[..., Value], *arguments: Any) -> Value:
         """`function(*arguments)`, cached."""

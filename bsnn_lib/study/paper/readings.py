@@ -54,7 +54,7 @@ def _tasks(study: Study, number: int, reading: dict[str, Any], tests: dict[str, 
         # Contrastive divergence is shown 1,600 images in all, so a larger sample of the pool would add nothing.
         unlabelled = pool.draw(1600 // len(set(pool.y)), seed=1000).X if reading["block1_images"] == "pool" else None
         named = {f"{number} {dataset}": tests[dataset] for dataset in datasets}
-        sizes = study.sizes or study.choose(quick=paper[:1], full=paper)
+        sizes = study.sizes or list(paper[: study.choose(quick=1, full=None)])
         groups.append([Task("", model, seed, pool.draw(size, seed), named, unlabelled) for size in sizes])
     return groups
 

@@ -24,7 +24,7 @@ from bsnn_lib.study.running.parameters import read_manifest
 from bsnn_lib.study.running.shipped import ROOT
 
 # These draw or write results, but compute none.
-PRESENTATION = ("plots", "curves", "diagrams", "explanation", "layout", "outputs", "progress", "atomic", "saving")
+PRESENTATION = ("plots", "curves", "inspection", "explanation", "layout", "outputs", "progress", "atomic", "saving")
 
 
 def commit() -> str | None:
