@@ -12,18 +12,19 @@ import numpy as np
 from PIL import Image
 
 from bsnn_lib.datasets.arrays import Labelled
-from bsnn_lib.models.base import ImageClassifier
 from bsnn_lib.models.bsnn.model import BSNN
 from bsnn_lib.models.hmax import HMAX
 from bsnn_lib.models.neocognitron.model import Neocognitron
 from bsnn_lib.models.plus.model import BSNNPlus
-from bsnn_lib.teaching.reading import read_images
+from bsnn_lib.teaching.reading import read_each
 
-DIGITS, PHOTOS = (1, 100, 10_000), (1, 100)
+PHOTOS = 50
 
 
 def _command(*arguments: str | Path) -> None:
-    subprocess.run([Path(sys.executable).with_name("bsnn"), *arguments], check=True, capture_output=True)
+    done = subprocess.run([Path(sys.executable).with_name("bsnn"), *arguments], capture_output=True, text=True)
+    if done.returncode and not done.stdout:  # `predict` also fails if it refuses one file among thousands.
+        raise ValueError(done.stderr)
 
 
 def _photo(digit: np.ndarray, paper: Image.Image) -> Image.Image:
@@ -33,22 +34,21 @@ def _photo(digit: np.ndarray, paper: Image.Image) -> Image.Image:
 
 
 def _write_files(folder: Path, train: Labelled, digits: np.ndarray) -> None:
-    """train/LABEL/, digits/COUNT/ as 28×28 PNGs, and photos/COUNT/ as 12-megapixel JPEGs."""
+    """train/LABEL/, one/ and digits/ as 28×28 PNGs, and photos/ as 12-megapixel JPEGs."""
     paper = Image.fromarray(np.random.default_rng(0).integers(200, 215, (3000, 4000), np.uint8)).convert("RGB")
     groups = {f"train/{label}": train.X[train.y == label] for label in np.unique(train.y)}
-    groups |= {f"digits/{count}": digits[:count] for count in DIGITS}
-    groups |= {f"photos/{count}": digits[:count] for count in PHOTOS}
+    groups |= {"one": digits[:1], "digits": digits, "photos": digits[:PHOTOS]}
     for name, images in groups.items():
         (folder / name).mkdir(parents=True)
         for number, digit in enumerate(images):
-            if name.startswith("photos"):
+            if name == "photos":
                 _photo(digit, paper).save(folder / name / f"{number}.jpg")
             else:
                 Image.fromarray(digit).save(folder / name / f"{number}.png")
 
 
-def _read_and_predict(model: ImageClassifier, folder: Path) -> None:
-    model.predict(read_images(folder).X)
+def _read_and_predict(model: BSNNPlus, folder: Path) -> None:
+    model.predict([symbol for symbol, _ in read_each(list(folder.iterdir())) if symbol is not None])
 
 
 def time_interfaces(train: Labelled, digits: np.ndarray) -> Iterator[dict[str, str | float]]:
@@ -58,18 +58,20 @@ def time_interfaces(train: Labelled, digits: np.ndarray) -> Iterator[dict[str, s
         _write_files(folder, train, digits)
         for kind in BSNNPlus, BSNN, HMAX, Neocognitron:
             name, saved = kind.__name__, folder / f"{kind.__name__}.safetensors"
-            model, reader = kind(random_state=0), kind(random_state=0).fit(*read_images(folder / "train"))
+            model, options = kind(random_state=0), ["--skip-unusable", "--model", name, "-o", str(saved)]
             works: dict[str, tuple[Callable[[], object], list[str | Path]]] = {
-                "fit 100 digits": (partial(model.fit, *train), ["fit", folder / "train", "--model", name, "-o", saved])
+                "fit 100 digits": (partial(model.fit, *train), ["fit", folder / "train", *options]),
+                f"classify digits: {len(digits):,}": (
+                    partial(model.predict, digits),
+                    ["predict", saved, folder / "digits"],
+                ),
             }
-            for count in DIGITS:
-                files = folder / f"digits/{count}"
-                works[f"classify digits: {count:,}"] = partial(model.predict, digits[:count]), ["predict", saved, files]
-            for count in PHOTOS:
-                files = folder / f"photos/{count}"
-                works[f"classify photos: {count}"] = (
-                    partial(_read_and_predict, reader, files),
-                    ["predict", saved, files],
+            if isinstance(model, BSNNPlus):  # Start-up and decoding take the time here, whatever the model.
+                works["classify digits: 1"] = partial(model.predict, digits[:1]), ["predict", saved, folder / "one"]
+                photos = folder / "photos"
+                works[f"classify photos: {PHOTOS}"] = (
+                    partial(_read_and_predict, model, photos),
+                    ["predict", saved, photos],
                 )
             for task, (library, command) in works.items():
                 seconds = [timeit(call, number=1) for call in (library, partial(_command, *command))]

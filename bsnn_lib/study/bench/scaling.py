@@ -8,25 +8,25 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from bsnn_lib.datasets.arrays import Labelled, Splits
-from bsnn_lib.models.base import ImageClassifier
 from bsnn_lib.models.bsnn.model import BSNN
 from bsnn_lib.models.hmax import HMAX
-from bsnn_lib.models.neocognitron.model import MOST_IMAGES, Neocognitron
-from bsnn_lib.models.peers.svms import HogSVM
+from bsnn_lib.models.neocognitron.model import Neocognitron
+from bsnn_lib.models.peers.svms import hog_svm
 from bsnn_lib.models.plus.model import BSNNPlus
 
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024  # bytes
 
 
-def _fit_and_test(kind: type[ImageClassifier], train: Labelled, test: Labelled) -> dict[str, str | float]:
+def _fit_and_test(name: str, model: BaseEstimator, train: Labelled, test: Labelled) -> dict[str, str | float]:
     start = time.perf_counter()
-    model = kind(random_state=0).fit(*train)
+    model.fit(*train)
     fitted = time.perf_counter()
     error = 100 * (1 - model.score(*test))
     return {
-        "model": kind.__name__,
+        "model": name,
         "classes": len(model.classes_),
         "training images": len(train.X),
         "test images": len(test.X),
@@ -46,16 +46,19 @@ def three_digit_numbers(digits: Labelled, per_class: int) -> Labelled:
 
 
 def time_scaling(digits: Splits) -> Iterator[dict[str, str | float]]:
-    """Ten and 100 times the training images, ten times the test images, and 500 classes."""
-    pool, validation, test = digits
-    everything = Labelled(*map(np.concatenate, zip(pool, validation, strict=True)))
-    tenfold = Labelled(*(np.concatenate([array] * 10) for array in test))
-    cases: list[tuple[type[ImageClassifier], Labelled, Labelled]] = []
-    for kind in BSNNPlus, BSNN, HMAX, Neocognitron:
-        most = everything if kind is BSNNPlus else everything.take(slice(MOST_IMAGES))
-        fewest, *more = (most.take(slice(len(most.X) // share)) for share in (100, 10, 1))
-        cases += [(kind, fewest, tenfold), *((kind, train, test) for train in (fewest, *more))]
-    cases += [(kind, three_digit_numbers(pool, 5), three_digit_numbers(test, 2)) for kind in (BSNNPlus, HogSVM)]
+    """Fifty times the training images, five times the test images, and 500 classes."""
+    pool, _, test = digits
+    few, many = pool.draw(10, seed=0), pool.take(slice(5000))
+    fivefold = Labelled(*(np.concatenate([array] * 5) for array in test))
+    cases = [
+        (kind.__name__, kind(random_state=0), *data)
+        for kind in (BSNNPlus, BSNN, HMAX, Neocognitron)
+        for data in [(few, test), (few, fivefold), (many, test)]
+    ]
+    numbers = three_digit_numbers(pool, 5), three_digit_numbers(test, 1)
+    cases += [("BSNNPlus", BSNNPlus(random_state=0), *numbers), ("HOG SVM", hog_svm(), *numbers)]
     # Each case gets a fresh process, so that its memory is its own.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as executor:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as executor:
         yield from executor.map(_fit_and_test, *zip(*cases, strict=True))

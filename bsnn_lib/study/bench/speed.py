@@ -5,24 +5,30 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from timeit import timeit
 
 import numpy as np
 import pandas as pd
 import torch
-from kymatio import Scattering2D
-from tqdm import tqdm
 
 from bsnn_lib.atomic import write
 from bsnn_lib.datasets.arrays import Labelled, unit_range
 from bsnn_lib.models.bsnn.crbm import CRBM, ContrastiveDivergence
-from bsnn_lib.models.bsnn.episodic import CDBN, visible_layer
+from bsnn_lib.models.bsnn.episodic import CDBN
+from bsnn_lib.models.bsnn.model import BSNN
 from bsnn_lib.models.peers.cnn import CNN
+from bsnn_lib.models.peers.scattering import scattering_features
 from bsnn_lib.models.plus.model import BSNNPlus
+from bsnn_lib.models.saving import check_device
+from bsnn_lib.progress import progress
 from bsnn_lib.study.bench.interfaces import time_interfaces
+from bsnn_lib.study.bench.pretrained import time_dinov2
 from bsnn_lib.study.bench.scaling import time_scaling
 from bsnn_lib.study.protocol import Study
 from bsnn_lib.study.running.manifest import commit, hardware
+
+Timing = tuple[str, str, float, float]  # the work, the peer, our seconds and the peer's
 
 
 def in_turn(*works: Callable[[], object], repeats: int) -> list[float]:
@@ -34,13 +40,14 @@ def _train_a_copy(learning: ContrastiveDivergence, crbm: CRBM, data: torch.Tenso
     learning.train(copy.deepcopy(crbm), data, torch.Generator().manual_seed(0))
 
 
-def crbm_training(train: Labelled) -> Iterator[tuple[str, str, float, float]]:
+def crbm_training(train: Labelled) -> Iterator[Timing]:
     """100 steps of CD-1 on batches of 16, with BSNN's shapes."""
     from learnergy.models.gaussian import GaussianConvRBM
 
-    learning, generator = ContrastiveDivergence(), torch.Generator().manual_seed(0)
-    visible = visible_layer(torch.from_numpy(unit_range(np.resize(train.X, (learning.steps * learning.batch, 28, 28)))))
-    cdbn = CDBN.fit(visible, learning, generator)
+    cdbn = CDBN.fit(*BSNN(random_state=0).episodic_recipe(train.X))
+    learning = ContrastiveDivergence(activity=cdbn.settings.activity)
+    images = unit_range(np.resize(train.X, (learning.steps * learning.batch, 28, 28)))
+    visible = cdbn.settings.visible(torch.from_numpy(images))
     for number, (crbm, data) in enumerate([(cdbn.layer1, visible), (cdbn.layer2, cdbn.middle(visible))], start=1):
         maps, channels, *filter_shape = crbm.weight.shape
         # learnergy is spared its normalisation, and gets a rate at which it stays finite.
@@ -58,30 +65,37 @@ def crbm_training(train: Labelled) -> Iterator[tuple[str, str, float, float]]:
         if learning.bfloat16 and channels > 1:  # The peer works in float32, so show how much of the lead is precision.
             ways[f"CRBM training, layer {number}, without bfloat16"] = replace(learning, bfloat16=False)
         trainings = [partial(_train_a_copy, way, crbm, data) for way in ways.values()]
-        *ours, theirs = in_turn(*trainings, partial(peer.fit, batches, learning.batch, 1), repeats=7)
+        *ours, theirs = in_turn(*trainings, partial(peer.fit, batches, learning.batch, 1), repeats=5)
         for work, seconds in zip(ways, ours, strict=True):
             yield work, "learnergy's GaussianConvRBM", seconds, theirs
 
 
-def few_shot(train: Labelled, digits: np.ndarray) -> Iterator[tuple[str, str, float, float]]:
+def few_shot(train: Labelled, digits: np.ndarray) -> Iterator[Timing]:
     """Fit to 10 digits a class, and classify 10,000."""
     plus, cnn = BSNNPlus(random_state=0), CNN(random_state=0)
     (cnn_fit,) = in_turn(partial(cnn.fit, *train), repeats=1)
     (plus_fit,) = in_turn(partial(plus.fit, *train), repeats=5)
     plus_predict, cnn_predict = in_turn(partial(plus.predict, digits), partial(cnn.predict, digits), repeats=5)
-    scatter = Scattering2D(3, (32, 32), frontend="torch")
-    padded = torch.nn.functional.pad(torch.from_numpy(unit_range(np.resize(digits, (13_000, 28, 28)))), (2,) * 4)
-    (kymatio,) = in_turn(lambda: [scatter(batch) for batch in padded.split(100)], repeats=1)
+    (kymatio,) = in_turn(partial(scattering_features, np.resize(digits, (13_000, 28, 28))), repeats=1)
     work = "BSNNPlus: fit 10 per class and classify 10,000"
     yield work, "the CNN peer", plus_fit + plus_predict, cnn_fit + cnn_predict
     yield work, "Kymatio (J = 3) transforming 13,000", plus_fit + plus_predict, kymatio
     yield "BSNNPlus: classify 10,000", "the CNN peer", plus_predict, cnn_predict
 
 
-def time_peers(train: Labelled, digits: np.ndarray) -> Iterator[dict[str, str | float]]:
+def on_device(train: Labelled, digits: np.ndarray, device: str) -> Iterator[Timing]:
+    for kind in BSNNPlus, BSNN:
+        there, here = (kind(random_state=0, device=where).fit(*train) for where in (device, "cpu"))
+        ours, peer = in_turn(partial(there.predict, digits), partial(here.predict, digits), repeats=5)
+        yield f"{kind.__name__}: classify 10,000 on {device}", "itself on the CPU", ours, peer
+
+
+def time_peers(train: Labelled, digits: np.ndarray, device: str) -> Iterator[dict[str, str | float]]:
     """On all the threads. The CRBM is also timed on one, which is how the study's parallel fits run."""
     most = torch.get_num_threads()
     parts = [(threads, crbm_training(train)) for threads in sorted({1, most})] + [(most, few_shot(train, digits))]
+    if device != "cpu":
+        parts.append((most, on_device(train, digits, device)))
     for threads, part in parts:
         torch.set_num_threads(threads)
         for work, peer, ours, theirs in part:
@@ -89,8 +103,11 @@ def time_peers(train: Labelled, digits: np.ndarray) -> Iterator[dict[str, str | 
             yield {"work": work, "peer": peer, "threads": threads, **times}
 
 
-def bench_tables(study: Study) -> Iterator[str]:
-    """Write bench_peers, bench_interfaces and bench_scaling as CSV, and bench.json. Yield each table as Markdown."""
+def bench_tables(study: Study, dinov2: bool = False, device: str = "cpu") -> Iterator[str]:
+    """Write bench.json, then each table as bench_NAME.csv as soon as it is finished. Yield each as Markdown."""
+    check_device(device)
+    if dinov2 and not find_spec("transformers"):
+        raise ModuleNotFoundError("DINOv2 needs transformers: install bsnn's dinov2 extra")
     train = study.digits.pool.draw(10, 0)
     # Where the profile has fewer than 10,000 test digits, they are repeated, each time moved by another offset.
     offsets = [(0, 0), (0, 1), (1, 0), (1, 1), (0, -1), (-1, 0), (-1, -1), (1, -1), (-1, 1), (0, 2)]
@@ -98,11 +115,12 @@ def bench_tables(study: Study) -> Iterator[str]:
     about = {"commit": commit(), "hardware": hardware(), "threads": torch.get_num_threads(), "torch": torch.__version__}
     write(study.folder / "bench.json", (json.dumps(about, indent=2) + "\n").encode())
     tables = {
-        "peers": time_peers(train, digits),
+        "peers": time_peers(train, digits, device),
+        **({"dinov2": time_dinov2()} if dinov2 else {}),
         "interfaces": time_interfaces(train, digits),
         "scaling": time_scaling(study.digits),
     }
     for name, rows in tables.items():
-        table = pd.DataFrame(tqdm(rows, name, disable=None, leave=False)).round(3)
+        table = pd.DataFrame(list(progress(rows, name))).round(3)
         write(study.folder / f"bench_{name}.csv", table.to_csv(index=False).encode())
         yield table.to_markdown(index=False)
