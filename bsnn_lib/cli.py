@@ -1,5 +1,6 @@
 """The `bsnn` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import os
 import sys
 import warnings
 from collections.abc import Iterator
@@ -31,6 +32,7 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     # Pillow's remarks on odd metadata and on size are about files that are read, or refused, all the same.
     warnings.filterwarnings("ignore", module="PIL")
+    warnings.formatwarning = lambda message, *where, **more: f"bsnn: {message}\n"
 
 
 @contextmanager
@@ -39,9 +41,25 @@ def one_line_errors(*kinds: type[Exception]) -> Iterator[None]:
     expected: tuple[type[Exception], ...] = (ValueError, OSError, *kinds)
     try:
         yield
+    except BrokenPipeError:  # The reader has seen enough, as `head` does.
+        stop_printing()
     except expected as error:
-        typer.echo(f"bsnn: {error}", err=True)
+        for line in str(error).split("\n"):
+            typer.echo(f"bsnn: {line}", err=True)
         raise typer.Exit(1) from None
+
+
+def stop_printing() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def narrate(lines: Iterator[str]) -> None:
+    """Print the lines of a piece of work, and finish it even if nobody reads them any more."""
+    for line in lines:
+        try:
+            typer.echo(line)
+        except BrokenPipeError:
+            stop_printing()
 
 
 class Model(StrEnum):
@@ -57,6 +75,11 @@ def fit(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The model file to write.")] = None,
     model: Annotated[Model | None, typer.Option(case_sensitive=False, help="By default, BSNNPlus.")] = None,
     add_to: Annotated[Path | None, typer.Option(help="Teach this model more. Without -o, it is updated.")] = None,
+    unlabelled: Annotated[Path | None, typer.Option(help="Also learn from this pile of unlabelled images.")] = None,
+    skip_unusable: Annotated[
+        bool, typer.Option("--skip-unusable", help="Leave out files that cannot be used.")
+    ] = False,
+    sheet: Annotated[Path | None, typer.Option(help="Write a PNG that shows how each file was read.")] = None,
     folds: Annotated[int, typer.Option(min=1, help="Folds of the cross-validation; 1 skips it.")] = 3,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Fixes a new model's random choices.")] = 0,
     device: Device = "cpu",
@@ -68,11 +91,35 @@ def fit(
             raise ValueError("name the model file to write with -o")
         if model and add_to:
             raise ValueError("--model chooses a new model, so it cannot go with --add-to")
-        from bsnn_lib.teaching.fit import new_model, saved_learner, teach
+        if unlabelled and (add_to or model not in (None, Model.BSNNPlus)):
+            raise ValueError("--unlabelled needs a new BSNNPlus, so it cannot go with --add-to or another --model")
+        import bsnn_lib
+        from bsnn_lib.models.saving import check_device
+        from bsnn_lib.teaching.fit import saved_learner, teach
 
-        start = saved_learner(add_to, device) if add_to else new_model(model or Model.BSNNPlus, seed, device)
-        for line in teach(start, folder, target, folds):
-            typer.echo(line)
+        check_device(device)
+        kind = getattr(bsnn_lib, model or Model.BSNNPlus)
+        start = saved_learner(add_to, device) if add_to else kind(random_state=seed, device=device)
+        narrate(
+            teach(
+                start, folder, target, folds, saved_in=add_to, pile=unlabelled, skip_unusable=skip_unusable, sheet=sheet
+            )
+        )
+
+
+@app.command()
+def suggest(
+    pile: Annotated[Path, typer.Argument(help="A folder of unlabelled images.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to copy them into.")],
+    count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many images to choose.")] = 20,
+    model: Annotated[Path | None, typer.Option(help="Prefer what this model is unsure of or finds unfamiliar.")] = None,
+) -> None:
+    """Copy out the images that are most worth labelling. No file is moved or overwritten."""
+    from bsnn_lib.models.saving import load
+    from bsnn_lib.teaching.pile import copy_suggestions
+
+    with one_line_errors():
+        narrate(copy_suggestions(pile, count, output, load(model) if model else None))
 
 
 @app.command()
@@ -81,15 +128,16 @@ def predict(
     paths: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
     device: Device = "cpu",
 ) -> None:
-    """Classify images, and print CSV: path, label, probability, runner_up."""
+    """Classify images, and print CSV: path, label, probability, runner_up, familiar."""
     from bsnn_lib.models.saving import load
     from bsnn_lib.teaching.predict import write_answers
 
     failed = False
     with one_line_errors():
-        for error in write_answers(load(model, device), paths, sys.stdout):
-            typer.echo(f"bsnn: {error}", err=True)
-            failed = True
+        for remark in write_answers(load(model, device), paths, sys.stdout):
+            typer.echo(f"bsnn: {remark}", err=True)
+            failed |= isinstance(remark, Exception)
+        sys.stdout.flush()
     raise typer.Exit(int(failed))
 
 
@@ -127,12 +175,13 @@ def run(
     jobs: Annotated[int | None, typer.Option(min=1, help="Parallel fits. By default, one for each core.")] = None,
     device: Device = "cpu",
     scheduler: Annotated[str, typer.Option(metavar="ADDRESS", help="Run the fits on this Dask cluster.")] = "",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Let -p replace a standard full run.")] = False,
 ) -> None:
     """Run the study's notebooks: all, or those given by number, name or path. -p sets a notebook parameter."""
     from bsnn_lib.study.running.notebooks import NotebookError, run_study
 
     names, given, words = [], {"profile": profile, "data_dir": data_dir, "out": out}, list(arguments or [])
-    environment = {"BSNN_DEVICE": device, "BSNN_SCHEDULER": scheduler}
+    environment = {"BSNN_DEVICE": device, "BSNN_SCHEDULER": scheduler, "BSNN_OVERWRITE": "1" if overwrite else ""}
     if jobs:
         environment["BSNN_JOBS"] = str(jobs)
     with one_line_errors(NotebookError):

@@ -1,15 +1,21 @@
+"""Decoding files, and labelling them by their folders."""
+
+import io
 import struct
+import threading
+import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from forms import FORMS, painted, phone_photo, photo
-from PIL import Image, ImageDraw, ImageFont
+import tifffile
+from forms import FORMS, phone_photo
+from PIL import Image
 
 from bsnn_lib import HMAX, BSNNPlus, read_images
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.datasets.symbols import FONTS
-from bsnn_lib.teaching.ruling import unruled
+from bsnn_lib.teaching import decoding
 
 scan = FORMS["clean scan"]
 
@@ -17,10 +23,6 @@ scan = FORMS["clean scan"]
 def write(form, examples, folder):
     rng = np.random.default_rng(100)
     return [form(ink, folder / str(label) / str(i), rng) for i, (ink, label) in enumerate(zip(*examples, strict=True))]
-
-
-def likeness(a, b):
-    return np.corrcoef(a.ravel(), b.ravel())[0, 1]
 
 
 @pytest.fixture(scope="module")
@@ -49,29 +51,6 @@ def test_a_small_symbol_in_fine_pen_on_twelve_megapixels(model, digits, tmp_path
     assert model.predict(read_images(files).X).tolist() == ["6"]
 
 
-@pytest.mark.parametrize("symbol", "i÷:=●■▲★▦")
-def test_dots_and_filled_shapes_look_the_same_in_a_photo(symbol, tmp_path):
-    mask = Image.new("L", (200, 200))
-    ImageDraw.Draw(mask).text((100, 100), symbol, 255, ImageFont.truetype(FONTS / "DejaVuSans.ttf", 150), anchor="mm")
-    painted(mask).save(tmp_path / "a.png")
-    photo(mask, (800, 600), np.random.default_rng(100), desk=True).save(tmp_path / "b.jpg")
-    clean, photographed = read_images(tmp_path).X
-    assert likeness(clean, photographed) > 0.9
-    rows = np.flatnonzero(clean.max(1) > 128)
-    assert np.count_nonzero(np.diff(rows) > 1) == {"i": 1, "÷": 2, ":": 1, "=": 1}.get(symbol, 0)
-
-
-@pytest.mark.parametrize("margin", [0, 10, 150])
-@pytest.mark.parametrize(("across", "down"), [(1, 0), (1, 1), (2, 0), (3, 0), (3, 1), (3, 3), (4, 2)])
-def test_a_symbol_of_fine_straight_lines_is_not_taken_for_ruling(across, down, margin):
-    ink = np.zeros((400, 400), np.uint8)
-    for view, count in (ink, across), (ink.T, down):
-        for at in np.linspace(0, 397, count).astype(int) if count > 1 else [200] * count:
-            view[at : at + 3] = 255
-    picture = painted(Image.fromarray(np.pad(ink, margin)))
-    assert unruled(picture) is picture
-
-
 def test_a_file_reads_the_same_alone_and_among_others(digits, tmp_path):
     names = ["28 pixels", "thin pen", "mixed sizes and shapes", "tight crop", "16-bit PNG"]
     files = [write(FORMS[name], digits.take([i]), tmp_path)[0] for i, name in enumerate(names)]
@@ -85,18 +64,20 @@ def test_a_file_reads_the_same_alone_and_among_others(digits, tmp_path):
 
 
 def test_files_of_one_shape_are_framed_together_as_they_would_be_alone(tmp_path):
-    files = write(FORMS["28 pixels"], quick_digits().validation.take(slice(60)), tmp_path)
+    files = write(FORMS["28 pixels"], quick_digits().validation.take(slice(20)), tmp_path)
     alone = np.concatenate([read_images(file).X for file in files])
     np.testing.assert_allclose(read_images(files).X, alone.astype(int), atol=1)
 
 
 def test_labels_are_folder_names_and_litter_is_passed_over(digits, tmp_path):
-    for place in ["e\u0301 x/a", "字/deeper/b", "007/c", ".hidden/d", "__MACOSX/e"]:
+    for place in ["e\u0301 x/a", "字/deeper/b", "007/c", ".5/f", ".hidden/d", "__MACOSX/e"]:
         scan(digits.X[0], tmp_path / place, None)
     for litter in [".DS_Store", "notes.txt", "字/Thumbs.db", "字/._b.png", "007/desktop.ini"]:
         (tmp_path / litter).write_bytes(b"\0litter")
     (tmp_path / "字" / "loop").symlink_to(tmp_path / "字")
-    assert read_images(tmp_path).y.tolist() == ["007", "\u00e9 x", "字"]
+    (tmp_path / "字" / "up").symlink_to(tmp_path)
+    (tmp_path / "further up").symlink_to(tmp_path.parent)
+    assert read_images(tmp_path).y.tolist() == [".5", "007", "\u00e9 x", "字"]
 
 
 def test_folders_that_leave_a_label_in_doubt_are_refused(digits, tmp_path):
@@ -126,7 +107,7 @@ def bare_paper(height, width):
         (Image.merge("LA", [bare_paper(50, 50), Image.new("L", (50, 50))]), "the image is blank"),
         (bare_paper(100, 100), "the image is blank"),
         (bare_paper(750, 1000), "the image is blank"),
-        (Image.new("L", (2, 40)), "2×40 pixels is too small"),
+        (Image.new("L", (2, 3)), "2×3 pixels is too small"),
         (Image.new("F", (9, 9), np.nan), "holds NaN"),
     ],
 )
@@ -154,3 +135,105 @@ def test_a_huge_image_is_refused_from_its_header(side, digits, tmp_path):
     file.write_bytes(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:])
     with pytest.raises(ValueError, match=r"huge\.png: .*past the limit of 100 megapixels"):
         read_images(file)
+
+
+def test_parts_of_a_data_set_are_not_taken_for_classes(digits, tmp_path):
+    for place in ["split/Train/2/a", "split/Train/3/a", "split/extra/2/a", "flat/train/a", "flat/test/a"]:
+        scan(digits.X[0], tmp_path / place, None)
+    for folder in "split", "flat":
+        with pytest.raises(ValueError, match="a part of a data set"):
+            read_images(tmp_path / folder)
+    (tmp_path / "flat/test").rename(tmp_path / "flat/bus")
+    assert read_images(tmp_path / "flat").y.tolist() == ["bus", "train"]
+
+
+def test_every_unusable_file_is_named_at_once(digits, tmp_path):
+    write(scan, digits, tmp_path)
+    (tmp_path / "2/empty.png").touch()
+    bare_paper(50, 50).save(tmp_path / "9/bare.png")
+    with pytest.raises(ValueError, match=r"\A\S+empty\.png: damaged.*\n\S+bare\.png: the image is blank\Z"):
+        read_images(tmp_path)
+
+
+def test_pictures_in_memory_read_as_their_files_do(digits, tmp_path):
+    file = FORMS["blue ink"](digits.X[0], tmp_path / "a", None)
+    expected, picture = read_images(file).X[0].astype(int), Image.open(file)
+    pixels = np.asarray(picture)
+    for given in picture, pixels, pixels[None], io.BytesIO(file.read_bytes()), np.asarray(picture.convert("RGBA")):
+        X, y = read_images(given)
+        assert np.array_equal(X, [expected]) and y.tolist() == [""]
+    X, y = read_images([file, pixels / 255, pixels[..., 0], picture])
+    assert y.tolist() == [tmp_path.name, "", "", ""] and abs(X - expected).mean((1, 2)).max() < 8
+    assert read_images(digits.X).X.shape == (5, 32, 32)
+    for bad, cause in [([pixels, 0 * pixels], "image 1: the image is blank"), (np.ones(9), "expected"), (7, "not int")]:
+        with pytest.raises(ValueError, match=cause):
+            read_images(bad)
+
+
+@pytest.fixture
+def grey():
+    return np.random.default_rng(100).permutation(np.arange(240) * 255 // 239).astype(np.uint8).reshape(12, 20)
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".png", ".webp"])
+def test_every_orientation_is_turned_upright(suffix, grey, tmp_path):
+    stored = [
+        grey,
+        grey[:, ::-1],
+        grey[::-1, ::-1],
+        grey[::-1],
+        grey.T,
+        grey.T[::-1],
+        grey.T[::-1, ::-1],
+        grey.T[:, ::-1],
+    ]
+    for orientation, pixels in enumerate(stored, 1):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        Image.fromarray(pixels).save(file := tmp_path / f"a{suffix}", exif=exif, lossless=True)
+        assert np.array_equal(decoding.decoded(file).convert("L"), grey)
+
+
+def test_odd_metadata_does_not_spoil_a_picture(grey, tmp_path):
+    for name in "a.png", "a.webp":
+        Image.fromarray(grey).save(tmp_path / name, exif=b"Exif\0\0nonsense", lossless=True)
+        assert np.array_equal(decoding.decoded(tmp_path / name).convert("L"), grey)
+    # Orientation 6, and a resolution that is text where a fraction belongs.
+    tags = struct.pack("<HHHII HHI4s I", 2, 0x112, 3, 1, 6, 0x11A, 2, 3, b"72", 0)
+    Image.fromarray(grey).save(tmp_path / "a.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags)
+    assert decoding.decoded(tmp_path / "a.jpg").size == (12, 20)
+
+
+@pytest.mark.parametrize("kind", ["float16", "float32", "float64", "int16", "uint32"])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_tiff_may_hold_any_kind_of_number(kind, channels, grey, tmp_path):
+    values = np.dstack([grey] * channels).squeeze().astype(kind)
+    tifffile.imwrite(tmp_path / "a.tif", values, photometric="rgb" if channels == 3 else "minisblack")
+    assert np.array_equal(decoding.decoded(tmp_path / "a.tif").convert("L"), grey)
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".gif", ".heic"])
+def test_the_first_of_several_pages_is_read_with_a_word(suffix, digits, model, tmp_path):
+    first, second = (Image.fromarray(ink).resize((64, 64)) for ink in digits.X[:2])
+    first.save(file := tmp_path / f"a{suffix}", save_all=True, append_images=[second], primary_index=1)
+    with pytest.warns(UserWarning, match="only the first of its 2 pages"):
+        assert model.predict(read_images(file).X).tolist() == [str(digits.y[0])]
+
+
+def test_huge_pictures_are_shrunk_and_decoded_one_at_a_time(monkeypatch):
+    upright, busy, overlaps = decoding._upright, set(), []
+
+    def watched(image):
+        busy.add(threading.get_ident())
+        time.sleep(0.02)
+        overlaps.append(len(busy))
+        busy.remove(threading.get_ident())
+        return upright(image)
+
+    monkeypatch.setattr(decoding, "_upright", watched)
+    monkeypatch.setattr(decoding, "HUGE", 10_000)
+    monkeypatch.setattr(decoding, "LONGEST_SIDE", 500)
+    picture = bare_paper(1501, 900)
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(decoding.decoded, [picture] * 3))
+    assert overlaps == [1, 1, 1] and np.array_equal(results[0], picture.reduce(4))

@@ -1,13 +1,15 @@
-"""Users' own image files: finding them, decoding them as a viewer would, and labelling them by their folders."""
+"""Decoding users' pictures as a viewer would."""
 
-import os
-import unicodedata
-from collections.abc import Iterator
+import math
+import threading
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageOps, UnidentifiedImageError
+import tifffile
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from bsnn_lib.datasets.arrays import LARGEST_IMAGE, SMALLEST_SIDE
 
@@ -16,86 +18,105 @@ pillow_heif.register_heif_opener()
 # Pillow knows more formats, but hands some of them to other programs.
 FORMATS = ("PNG", "JPEG", "TIFF", "GIF", "BMP", "WEBP", "HEIF", "AVIF", "PPM")
 SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name in FORMATS}
-# A JPEG is decoded at a half, a quarter or an eighth of its size, if that leaves this many pixels a side.
-ENOUGH = 1400
+LONGEST_SIDE = 2048  # Larger pictures are shrunk as they are decoded.
+HUGE = 16_000_000  # pixels
+ONE_HUGE_PICTURE = threading.Lock()  # Each takes up to a gigabyte while it is decoded.
+TOO_LARGE = f"past the limit of {LARGEST_IMAGE // 10**6} megapixels"
+# By EXIF orientation. Pillow's `exif_transpose` also rewrites the other tags, and fails on odd ones.
+TURNS = dict(zip((2, 4, 8, 3, 6, 5, 7), Image.Transpose, strict=True))
+
+Source = Path | Image.Image | np.ndarray | BinaryIO
 
 
-def image_files(path: Path) -> list[Path]:
-    """The file itself, or the images at any depth in a folder, by name."""
-    if not path.exists():
-        raise FileNotFoundError(f"{path}: no such file or folder")
-    files = list(_walk(path, set())) if path.is_dir() else [path]
-    if not files:
-        raise ValueError(f"{path}: the folder holds no image files")
-    return files
+class Unusable(ValueError):
+    """A picture that cannot be read, with the cause in users' words."""
 
 
-def _entries(folder: Path) -> list[Path]:
-    """A folder's subfolders and image files, less what operating systems leave there."""
-    return [
-        entry
-        for entry in sorted(folder.iterdir())
-        if (entry.is_dir() or entry.suffix.lower() in SUFFIXES)
-        # Dots alone, as in "...", may well be the name of a symbol.
-        and not (entry.name.startswith(".") and entry.name.strip("."))
-        and entry.name not in ("__MACOSX", "@eaDir")
-    ]
-
-
-def _walk(path: Path, above: set[Path]) -> Iterator[Path]:
-    if not path.is_dir():
-        yield path
-    elif path.resolve() not in above:  # A link may lead back up.
-        for entry in _entries(path):
-            yield from _walk(entry, above | {path.resolve()})
-
-
-def labelled_files(path: Path) -> list[tuple[Path, str]]:
-    """The files that `read_images(path)` reads, in its order, each with its label."""
-    entries = _entries(path) if path.is_dir() else []
-    classes = [entry for entry in entries if entry.is_dir()]
-    if not classes:
-        return [(file, _label(file.parent)) for file in image_files(path)]
-    if loose := [entry for entry in entries if not entry.is_dir()]:
-        raise ValueError(f"{loose[0]}: lies beside the class folders: move it into one, or out of {path}")
-    return [(file, _label(folder)) for folder in classes for file in image_files(folder)]
-
-
-def _label(folder: Path) -> str:
-    # macOS stores é as e and an accent, which would be another class than the é of other systems.
-    return unicodedata.normalize("NFC", Path(os.path.abspath(folder)).name)  # noqa: PTH100 (a link keeps its name)
-
-
-def decoded(file: Path) -> Image.Image:
-    """A file's picture, upright and opaque, in 8-bit RGB."""
-    too_large = f"past the limit of {LARGEST_IMAGE // 10**6} megapixels"
+def decoded(source: Source) -> Image.Image:
+    """The first picture, upright and opaque, in 8-bit L or RGB. Its `info["pages"]` counts the file's pictures."""
     try:
-        with Image.open(file, formats=[name for name in FORMATS if name in Image.OPEN]) as image:
-            width, height = image.size
-            if width * height <= LARGEST_IMAGE:
-                image.draft(None, (ENOUGH, ENOUGH))
-                ImageOps.exif_transpose(image, in_place=True)
+        with ExitStack() as stack:
+            # Given a path, Pillow would map a TIFF into memory, and scramble one that is stored on its side.
+            opened = stack.enter_context(source.open("rb")) if isinstance(source, Path) else source
+            image, pages = _first_page(opened)
+            _check_size(*image.size)
+            if image is not source:
+                image.draft(None, (LONGEST_SIDE // 2,) * 2)
+            if image.width * image.height > HUGE:
+                stack.enter_context(ONE_HUGE_PICTURE)
+            picture = _upright(image)
+            del image
+    except Unusable:
+        raise
     except Image.DecompressionBombError:
-        raise ValueError(too_large) from None
-    except UnidentifiedImageError:
-        raise ValueError("damaged, or not an image in a known format") from None
+        raise Unusable(TOO_LARGE) from None
     except Exception as error:  # Each decoder has its own kinds.
         cause = getattr(error, "strerror", None) or f"damaged or truncated ({' '.join(str(error).split())})"
-        raise ValueError(cause) from None
+        raise Unusable(cause) from None
+    picture = _eight_bit(picture) if picture.mode == "F" else _opaque(picture) if picture.mode == "RGBA" else picture
+    picture.info = {"pages": pages}
+    return picture
+
+
+def _check_size(width: int, height: int) -> None:
     if width * height > LARGEST_IMAGE:
-        raise ValueError(f"{width}×{height} pixels is {too_large}")
-    if min(width, height) < SMALLEST_SIDE:
-        raise ValueError(f"{width}×{height} pixels is too small: the least is {SMALLEST_SIDE} a side")
-    if image.mode[0] in "IF":
-        return _eight_bit(image).convert("RGB")
-    return _opaque(image.convert("RGBA")) if image.has_transparency_data else image.convert("RGB")
+        raise Unusable(f"{width}×{height} pixels is {TOO_LARGE}")
+    # A tightly cropped minus sign is only a pixel or two high.
+    if min(width, height) < 1 or max(width, height) < SMALLEST_SIDE:
+        raise Unusable(f"{width}×{height} pixels is too small: the least is {SMALLEST_SIDE} along the longer side")
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Deep grey, stretched over 0..255. Pillow would clip it, and cameras seldom use the whole range."""
-    values = np.array(image, dtype=np.float32)
+def _first_page(source: Image.Image | np.ndarray | BinaryIO) -> tuple[Image.Image, int]:
+    if isinstance(source, Image.Image | np.ndarray):
+        return source if isinstance(source, Image.Image) else _from_array(source), 1
+    try:
+        image = Image.open(source, formats=[name for name in FORMATS if name in Image.OPEN])
+    except UnidentifiedImageError:
+        # Pillow lacks some of TIFF's kinds of number, such as 16-bit floats.
+        with suppress(tifffile.TiffFileError), tifffile.TiffFile(source, name="picture", offset=0) as tiff:
+            page = tiff.pages.first
+            _check_size(page.imagewidth, page.imagelength * page.imagedepth * max(page.samplesperpixel // 4, 1))
+            with ONE_HUGE_PICTURE:
+                values = page.asarray()
+                return _from_array(np.moveaxis(values, 0, -1) if page.axes == "SYX" else values), len(tiff.pages)
+        raise Unusable("damaged, or not an image in a known format") from None
+    # The further pictures in a phone's JPEG are previews and depth maps.
+    pages = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+    image.seek(0)
+    return image, pages
+
+
+def _from_array(values: np.ndarray) -> Image.Image:
+    """Bytes are taken as they are. Other numbers have no agreed range, so they are stretched."""
+    values = values[..., 0] if values.shape[2:] == (1,) else values
+    if values.dtype.kind not in "buif" or values.ndim < 2 or values.shape[2:] not in [(), (3,), (4,)]:
+        raise Unusable(
+            f"expected numbers as (height, width) or (height, width, 3 or 4), not {values.dtype} {values.shape}"
+        )
+    _check_size(*values.shape[1::-1])
+    return Image.fromarray(values) if values.dtype == np.uint8 and values.max() > 1 else _eight_bit(values)
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """A copy in L, RGB, RGBA or F, within LONGEST_SIDE. It is made in strips, to spare a second one at full size."""
+    image.load()
+    grey = image.mode in ("1", "L")
+    mode = "F" if image.mode[0] in "IF" else "RGBA" if image.has_transparency_data else "L" if grey else "RGB"
+    factor = math.ceil(max(image.size) / LONGEST_SIDE)
+    picture = Image.new(mode, (math.ceil(image.width / factor), math.ceil(image.height / factor)))
+    for top in range(0, picture.height, 256):
+        strip = image.crop((0, top * factor, image.width, min((top + 256) * factor, image.height)))
+        picture.paste(strip.convert(mode).reduce(factor), (0, top))
+    with suppress(Exception):  # No orientation, or damaged metadata: a viewer shows the picture as it is stored.
+        return picture.transpose(TURNS[image.getexif()[ExifTags.Base.Orientation]])
+    return picture
+
+
+def _eight_bit(deep: Image.Image | np.ndarray) -> Image.Image:
+    """Deep tones, stretched over 0..255. Pillow would clip them, and cameras seldom use the whole range."""
+    values = np.array(deep, dtype=np.float32)
     if not np.isfinite(values).all():
-        raise ValueError("holds NaN or infinity")
+        raise Unusable("holds NaN or infinity")
     values -= values.min()
     values *= 255 / (values.max() or 1)
     return Image.fromarray(values.round(out=values).astype(np.uint8))

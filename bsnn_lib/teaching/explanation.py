@@ -1,7 +1,5 @@
 """The figure that shows why BSNNPlus or BSNN answered as it did."""
 
-import copy
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -45,26 +43,25 @@ def explanation_figure(model: ImageClassifier, image: np.ndarray) -> Figure:
 def _bsnn_explanation(model: BSNN, image: np.ndarray) -> tuple[Explanation, np.ndarray]:
     """BSNN's evidence in BSNNPlus's terms, and which semantic features block 6 selects for the candidates."""
     X = image[None]
-    first_look, proba = copy.copy(model).set_params(reselect=False).predict_proba(X)[0], model.predict_proba(X)[0]
+    first_look, proba = model.stage_proba(X)["integrated"][0], model.predict_proba(X)[0]
     leading = np.argsort(-proba, kind="stable")[:3]
-    rivals = candidates_of(torch.from_numpy(first_look).log()[None])[0].numpy()
+    rivals = candidates_of(torch.from_numpy(first_look).log()[None], model.closeness)[0].numpy()
     close = bool(rivals.sum() > 1)
     selected = model.selection(model.classes_[rivals if close else leading[:2]])["position64"]
 
-    numbers = np.argsort(model.learnt_)[leading].tolist()
+    candidates = model.classes_[leading]
     episodic = torch.from_numpy(model.features(X, "layer2")).flatten(1)
     nearest = []
-    for number in numbers:
-        examples = model.exemplars_[model.exemplar_labels_ == number].cpu().numpy()
+    for examples in map(model.examples, candidates):
         likeness = F.cosine_similarity(torch.from_numpy(model.features(examples, "layer2")).flatten(1), episodic)
         nearest.append(examples[likeness.argmax()])
     maps = model.features(X, "semantic")[0]
-    concepts = model.concepts_["semantic"][numbers].cpu().numpy().reshape(-1, *maps.shape)
+    concepts = np.stack([model.concept("semantic", label) for label in candidates])
     story = Explanation(
-        seen=model._map(lambda seen: seen, X)[0],
+        seen=model.seen(X)[0],
         parts=model.semantics_.centres.cpu().numpy(),
         part_maps=maps,
-        candidates=model.classes_[leading],
+        candidates=candidates,
         first_look=first_look[leading],
         probabilities=proba[leading],
         nearest=np.stack(nearest),
@@ -111,7 +108,7 @@ def _over_ink(axes: Axes, seen: np.ndarray, strength: np.ndarray, colour: tuple[
 
 
 def _short(label: object) -> str:
-    text = str(label)
+    text = str(label).encode(errors="backslashreplace").decode()  # A folder's name need not be UTF-8.
     return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
 
 

@@ -1,123 +1,121 @@
-"""Finding the symbol on a page. Ink has sharp edges, whereas light and shade change slowly."""
+"""From pictures to their symbols: the reader looks at the whole, then closer, and the ink is framed for the models."""
 
-import math
+from collections.abc import Sequence
 
 import numpy as np
+import torch
 from PIL import Image
 from scipy import ndimage
+from torch import Tensor
 
-SEARCH_SIDES = (640, 320, 160, 80)  # Fine pens show at the first; faint or blurred symbols outdo the grain later.
-CUT_OUT = 200  # A picture of up to this size is taken to show neither desk nor shadow.
-STRONG = 0.2  # A mark's edges have at least this share of the strongest edge's strength.
+from bsnn_lib.imaging.chunks import single_precision
+from bsnn_lib.imaging.warps import offsets, thicken
+from bsnn_lib.models.plus.retina import SIDE, SPREAD, moments, stroke_width
+from bsnn_lib.teaching.reader import network
 
-Box = tuple[int, int, int, int]
-
-
-def reduced(picture: Image.Image, side: int) -> Image.Image:
-    """The picture, shrunk by a whole factor until neither side exceeds `side`."""
-    return picture.reduce(math.ceil(max(picture.size) / side))
-
-
-def channels(picture: Image.Image) -> np.ndarray:
-    """(3, h, w) floats in 0..1."""
-    return np.ascontiguousarray(np.asarray(picture).transpose(2, 0, 1), dtype=np.float32) / 255
+GROUP = 16  # The network always gets this many pictures, so that its rounding does not depend on their company.
+LOOKS = 4
+MARGIN = 0.3  # of a close-up, as a share of the symbol's size
+THINNEST = 0.36  # The least stroke width, as a share of the ink's standard deviation.
+CAUSES = {network.BLANK: "the image is blank", network.MANY: "the image holds many symbols: crop it to one"}
 
 
-def detail(colours: np.ndarray) -> np.ndarray:
-    """Each channel, band-passed: without slow changes, and with less of the noise from pixel to pixel."""
-    fine = ndimage.uniform_filter(colours, (0, 3, 3))
-    return fine - ndimage.uniform_filter(fine, (0, 5, 5))
-
-
-def symbol_box(picture: Image.Image) -> Box:
-    """The part of an RGB picture that holds the symbol, with a margin. A blank picture raises a ValueError."""
-    copy, clearness = picture, 0.0
-    for side in SEARCH_SIDES:
-        copy = reduced(copy, side)
-        colours = channels(copy)
-        edges = np.linalg.norm(detail(colours), axis=0)
-        if side < SEARCH_SIDES[0]:  # At the frame, the filter turns a slope of light into an edge.
-            edges[:2] = edges[-2:] = edges[:, :2] = edges[:, -2:] = 0
-        grain = float(np.median(edges))
-        # In a picture full of ink the median is no measure of the grain, hence the upper bound.
-        floor = np.clip(7 * grain, 0.001, 0.045)
-        if grain > 1e-5 and max(picture.size) > CUT_OUT:
-            inner = _on_paper(edges, colours.mean(0), floor)
-            # A sharp line across the picture may be the symbol itself. A soft one is a shadow.
-            edges = inner if inner.max() > 2 * floor or side < SEARCH_SIDES[0] else edges
-        if edges.max() / floor > clearness:
-            clearness, best = edges.max() / floor, (edges, floor)
-        elif clearness > 3:  # A symbol was in sight, and is fading.
+@single_precision()
+@torch.no_grad()
+def symbols_in(pictures: Sequence[Image.Image]) -> list[np.ndarray | str]:
+    """For each of up to GROUP pictures: its symbol as (32, 32) uint8, light on black, or why there is none."""
+    sizes = np.array([picture.size for picture in pictures])
+    boxes = np.hstack([0 * sizes, sizes])  # left, top, right, bottom
+    inks, holds = np.zeros((GROUP, network.SIDE, network.SIDE), np.float32), np.zeros((len(pictures), 3))
+    unsettled = list(range(len(pictures)))
+    for remaining in reversed(range(LOOKS)):
+        inks[unsettled], holds[unsettled] = _look([pictures[i].crop(boxes[i].tolist()) for i in unsettled])
+        # From afar, one symbol may look like many. But a closer look at a blank would only make a symbol of a speck.
+        hopeful = (holds[:, network.BLANK] < 0.5) & (holds[:, network.MANY] < 0.95) & (remaining > 0)
+        better = {i: box for i in unsettled if hopeful[i] and (box := _better_box(inks[i], boxes[i], sizes[i]))}
+        if not better:
             break
-        if STRONG * clearness > 1:
-            break
-    if clearness < 1.5:
-        raise ValueError("the image is blank")
-    edges, floor = best
-    start, stop = _extent(edges, floor)
-    margin, scale = 0.2 * (stop - start).max(), np.divide(picture.size, edges.shape[::-1])
-    left, top = ((start - margin) * scale).clip(0).astype(int)
-    right, bottom = ((stop + margin) * scale).clip(0, picture.size).round().astype(int)
-    return left, top, right, bottom
+        unsettled = list(better)
+        boxes[unsettled] = list(better.values())
+    padded = [torch.from_numpy(np.resize(array, (GROUP, array.shape[1]))).float() for array in (boxes, sizes)]
+    symbols = _framed(torch.from_numpy(inks), *padded).numpy()
+    verdicts = [
+        verdict if ink.max() > 0.3 else network.BLANK for verdict, ink in zip(holds.argmax(1), inks, strict=False)
+    ]
+    return [CAUSES.get(verdict, symbol) for verdict, symbol in zip(verdicts, symbols, strict=False)]
 
 
-def _marks(edges: np.ndarray, floor: float) -> np.ndarray:
-    """Number the connected patches of strong edges from 1."""
-    # The filter answers on both sides of an edge, and widening joins the two.
-    return ndimage.label(ndimage.maximum_filter(edges > max(floor, STRONG * edges.max()), 5))[0]
+def _look(pictures: list[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
+    """Each picture's ink, and the probabilities of BLANK, ONE and MANY."""
+    glances = [network.glance(picture) for picture in pictures]
+    glances += glances[:1] * (GROUP - len(glances))
+    ink, holds = network.pretrained()(*(torch.from_numpy(np.stack(part)) for part in zip(*glances, strict=True)))
+    return np.stack([_sure_marks(seen) for seen in ink[: len(pictures)].sigmoid().numpy()]), holds[
+        : len(pictures)
+    ].softmax(1).numpy()
 
 
-def _extent(edges: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
-    """The corners (x, y) of the heaviest mark together with those that belong to it."""
-    marks = _marks(edges, floor)
-    weights = np.bincount(marks.ravel(), edges.ravel())[1:]
-    corners = np.array([[x.start, y.start, x.stop, y.stop] for y, x in ndimage.find_objects(marks)])
-    starts, stops, main = corners[:, :2], corners[:, 2:], weights.argmax()
-    # A dot or an accent lies close to the main mark. Farther off, only a mark of some weight is no speck of dirt.
-    gaps = np.maximum(starts - stops[main], starts[main] - stops).max(1)
-    kept = (gaps < 0.75 * (stops - starts)[main].max()) | (weights > 0.25 * weights[main])
-    return starts[kept].min(0), stops[kept].max(0)
+def _sure_marks(ink: np.ndarray) -> np.ndarray:
+    """The ink, less its haze and the marks that are faint throughout."""
+    peak = ink.max()
+    marks, count = ndimage.label(ink > 0.15 * peak)
+    sure = np.bincount(marks[ink > 0.6 * peak], minlength=count + 1) > 0
+    return (ink - 0.1 * peak) * sure[marks]
 
 
-def _on_paper(edges: np.ndarray, brightness: np.ndarray, floor: float) -> np.ndarray:
-    """A photo's edges, less those of the desk and of shadows."""
-    on_sheet = edges * _sheet(brightness)
-    # With nothing on it, a light quadrilateral is the symbol.
-    if on_sheet.max() > max(floor, 0.1 * edges.max()):
-        return on_sheet
-    marks = _marks(edges, floor)
-    for _ in range(4):  # Each removal lowers the threshold, and may show a fainter one.
-        sides = [np.setdiff1d(side, 0) for side in _sides(marks)]
-        touches = np.bincount(np.concatenate(sides), minlength=marks.max() + 1)[marks]
-        # A mark that leaves by one side only may be the symbol, unless another stands clear of the frame.
-        leaving = touches > (0 if (edges * (touches == 0)).max() > 0.5 * edges.max() else 1)
-        # Marks that reach all four sides are a symbol, tightly cropped.
-        if not leaving.any() or all(map(len, sides)):
-            break
-        edges = edges * ~ndimage.maximum_filter(leaving, 7)
-        marks = _marks(edges, floor)
-    return edges
+def _better_box(ink: np.ndarray, box: np.ndarray, size: np.ndarray) -> list[int] | None:
+    """A box with a margin around the ink, if it shows much more detail than `box`, or more of a symbol that it cut."""
+    if not ink.any():
+        return None
+    cell = (box[2:] - box[:2]) / network.SIDE
+    columns, rows = np.flatnonzero(ink.any(0)), np.flatnonzero(ink.any(1))
+    start, stop = box[:2] + cell * (columns[0], rows[0]), box[:2] + cell * (columns[-1] + 1, rows[-1] + 1)
+    margin = max(MARGIN * (stop - start).max(), 8)
+    new = np.concatenate([(start - margin).clip(0), (stop + margin).clip(0, size)]).round().astype(int)
+    closer = cell.max() > 1 and (new[2:] - new[:2]).max() < 0.65 * network.SIDE * cell.max()
+    wider = max((box - new)[:2].max(), (new - box)[2:].max()) > 0.75 * margin
+    return new.tolist() if closer or wider else None
 
 
-def _sides(image: np.ndarray) -> list[np.ndarray]:
-    return [image[0], image[-1], image[:, 0], image[:, -1]]
+def _framed(ink: Tensor, boxes: Tensor, sizes: Tensor) -> Tensor:
+    """Ink that fills `boxes` of pictures of these `sizes`, nearly centred at the retina's spread.
+
+    A trace of the symbol's size and place is kept: too little to disturb a model, but enough for BSNNPlus to measure
+    where it tells classes apart, as with c and C.
+    """
+    cell = (boxes[:, 2:] - boxes[:, :2]) / network.SIDE
+    centre, spread = _centre_and_spread(ink, cell)
+    place = ((boxes[:, :2] + boxes[:, 2:]) / 2 + centre * cell) / sizes - 0.5
+    wanted_centre, wanted_spread = 2 * place, SPREAD * (spread / sizes.amax(1, keepdim=True) / 0.2) ** 0.06
+
+    roomy = 1.5 * SPREAD  # At this spread, on twice the retina's side, strokes are thickened and nothing is cut off.
+    ink = _resampled(ink, 2 * SIDE, centre, spread / roomy / cell)
+    growth = ((THINNEST * roomy - stroke_width(ink)) / 4).clamp(0, 1)
+    ink = thicken(thicken(ink, growth), growth)
+
+    centre, spread = _centre_and_spread(ink)
+    step = spread / wanted_spread
+    centre = centre - step * wanted_centre
+    for _ in range(3):  # Resampling blurs, and may cut off a tail, so the result is measured and corrected.
+        symbols = _resampled(ink, SIDE, centre, step.expand(-1, 2))
+        got_centre, got_spread = _centre_and_spread(symbols)
+        centre = centre + step * (got_centre - wanted_centre)
+        step = step * (got_spread / wanted_spread).clamp(0.96, 1.1)
+    return symbols.mul(255).round().byte()
 
 
-def _sheet(brightness: np.ndarray) -> np.ndarray | bool:
-    """The inside of a whole sheet on a darker desk: a large, light quadrilateral. False if there is none."""
-    smooth = ndimage.uniform_filter(brightness, 3)
-    desk = np.median(np.concatenate(_sides(smooth)))
-    for step in (0.05, 0.1, 0.2, 0.35):  # Shaded paper is barely lighter than a desk, and a desk may be unevenly lit.
-        areas = ndimage.label(smooth > desk + step)[0]
-        sizes = np.bincount(areas.ravel())
-        sizes[0] = sizes[np.concatenate(_sides(areas))] = 0
-        if sizes.max() < 0.1 * areas.size:
-            continue
-        sheet = ndimage.binary_fill_holes(areas == sizes.argmax())
-        y, x = sheet.nonzero()
-        a, b, c, d = (x[i] + 1j * y[i] for i in map(np.argmax, (x + y, x - y, -x - y, y - x)))
-        quadrilateral = abs(((a - c).conjugate() * (b - d)).imag) / 2  # its area, from its diagonals
-        # A box drawn in chalk is a quadrilateral too, but a hollow one.
-        if abs(quadrilateral / len(x) - 1) < 0.08 and sizes.max() > 0.8 * len(x):
-            return ndimage.minimum_filter(sheet, 13)
-    return False
+def _centre_and_spread(ink: Tensor, cell: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
+    """(n, 2) in pixels from the middle, and (n, 1) along the longer axis, where a pixel measures `cell`."""
+    x, y, xx, yy, _ = moments(ink)
+    return torch.stack([x, y], 1), (torch.stack([xx, yy], 1).sqrt() * cell).amax(1, keepdim=True)
+
+
+def _resampled(ink: Tensor, side: int, centre: Tensor, step: Tensor) -> Tensor:
+    """(n, side, side) samples around `centre`, `step` pixels apart, scaled to a peak of 1. Both are (n, 2)."""
+    centre, step = centre[..., None, None], step[..., None, None]
+    distance = centre + step * offsets(side, ink)[:, None] - offsets(ink.shape[1], ink)
+    width = step.clamp_min(1)
+    weights = (1 - distance.abs_() / width).relu_()
+    across, down = (weights / weights.sum(3, keepdim=True).maximum(0.85 * width)).unbind(1)
+    samples = down @ ink @ across.mT
+    return samples / samples.amax((1, 2), keepdim=True).clamp_min(1e-6)

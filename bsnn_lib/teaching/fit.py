@@ -1,22 +1,24 @@
 """`bsnn fit`: from a folder of examples to a model file, with a report."""
 
 import copy
+import os
+import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
-import bsnn_lib
+from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.models.base import ConceptLearner, ImageClassifier
-from bsnn_lib.models.saving import check_device, load
-from bsnn_lib.teaching.reading import read_images
+from bsnn_lib.models.saving import load
+from bsnn_lib.teaching.contact_sheet import write_contact_sheet
+from bsnn_lib.teaching.folders import labelled_files
+from bsnn_lib.teaching.pile import read_pile
+from bsnn_lib.teaching.reading import read_each
 from bsnn_lib.teaching.validation import held_out_answers, report
-
-
-def new_model(name: str, seed: int, device: str) -> ImageClassifier:
-    check_device(device)
-    return getattr(bsnn_lib, name)(random_state=seed, device=device)
 
 
 def saved_learner(path: Path, device: str) -> ConceptLearner:
@@ -26,33 +28,88 @@ def saved_learner(path: Path, device: str) -> ConceptLearner:
         raise ValueError(f"{path}: {type(model).__name__} cannot learn more; only BSNNPlus and BSNN can")
     # Folder names are text, so class 7 of a model fitted in Python has to become the folder "7".
     model.learnt_ = np.array([str(label) for label in model.learnt_])
+    if model.declared_ is not None:
+        model.declared_ = np.unique([str(label) for label in model.declared_])
     return model
 
 
-def teach(start: ImageClassifier, folder: Path, output: Path, folds: int) -> Iterator[str]:
-    """Teach `start`, fitted or not, the folder's examples and save the result. Yield a line at each step."""
+def teach(
+    start: ImageClassifier,
+    folder: Path,
+    output: Path,
+    folds: int,
+    *,
+    saved_in: Path | None = None,
+    pile: Path | None = None,
+    skip_unusable: bool = False,
+    sheet: Path | None = None,
+) -> Iterator[str]:
+    """Teach `start`, new or loaded from `saved_in`, the folder's examples and save it. Yield a line at each step."""
 
     def learn(X: np.ndarray, y: np.ndarray) -> ImageClassifier:
         model = copy.deepcopy(start)
-        return model.partial_fit(X, y) if isinstance(model, ConceptLearner) else model.fit(X, y)
+        # Each fold labels the pile afresh, so no held-out label reaches it that way.
+        return model.partial_fit(X, y) if saved_in else model.fit(X, y, **extras)  # type: ignore[attr-defined]
 
-    examples = read_images(folder)
+    _check_output(output)
+    if sheet and (
+        sheet.suffix.lower() != ".png"
+        or any(sheet.resolve().is_relative_to(path.resolve()) for path in (folder, output, pile) if path)
+    ):
+        raise ValueError(f"{sheet}: --sheet must name a .png file that is neither the model nor among the images")
+    examples, remarks = _read(folder, skip_unusable, sheet)
+    yield from remarks
     counts = Counter(examples.y.tolist())
     if len(counts.keys() | set(getattr(start, "learnt_", []))) < 2:
         raise ValueError(f"{folder}: holds only one class, {examples.y[0]}; put each of two or more in a subfolder")
-    _refuse_to_replace_other_files(output)
     yield f"Read {len(examples.y)} images: " + ", ".join(f"{label} ({count})" for label, count in counts.items())
+    extras = {}
+    if pile:
+        _, extras["unlabelled"], remarks = read_pile(pile)
+        yield from remarks
     yield f"Training {type(start).__name__}..."
-    model = learn(*examples)
-    model.save(output)
+    target = output.resolve()
+    with FileLock(target.with_name(f".{target.name}.lock")) if saved_in else nullcontext():
+        if saved_in:  # Another command may have taught it since it was loaded.
+            start = saved_learner(saved_in, start.device)
+        model = learn(*examples)
+        model.save(output)
     yield f"Wrote {output}, which knows {len(model.classes_)} classes."
     if folds > 1:
-        yield report(held_out_answers(learn, examples, folds), len(examples.y))
+        known = start.holds(examples.X) if saved_in else np.zeros(len(examples.y), bool)  # type: ignore[attr-defined]
+        if known.any():
+            yield f"Not tested, since the model held them already: {known.sum()}"
+        if not known.all():
+            yield report(held_out_answers(learn, examples.take(~known), folds), np.count_nonzero(~known))
 
 
-def _refuse_to_replace_other_files(output: Path) -> None:
+def _read(folder: Path, skip_unusable: bool, sheet: Path | None) -> tuple[Labelled, list[str]]:
+    """The folder's usable examples, and what there is to say about its files."""
+    files, labels = zip(*labelled_files(folder), strict=True)
+    readings = list(read_each(files))
+    if sheet:
+        write_contact_sheet(sheet, files, labels, readings)
+    usable = np.array([reading.symbol is not None for reading in readings])
+    faults = [reading.remark for reading in readings if reading.symbol is None]
+    if faults and not skip_unusable:
+        raise ValueError("\n".join(faults) + " (--skip-unusable leaves out such files)")
+    if lost := sorted(set(labels) - set(np.array(labels)[usable])):
+        raise ValueError("\n".join([*faults, f"{folder}: no usable image is left of {', '.join(lost)}"]))
+    remarks = [("Skipped " if symbol is None else "") + remark for symbol, remark in readings if remark]
+    symbols = np.stack([symbol for symbol, _ in readings if symbol is not None])
+    return Labelled(symbols, np.array(labels)[usable]), remarks + ([f"Wrote {sheet}"] if sheet else [])
+
+
+def _check_output(output: Path) -> None:
+    """Find out before training whether the model can be saved, and that no other kind of file would be lost."""
     if output.exists() and not (output.is_file() and output.stat().st_size == 0):
         try:
             load(output)
         except (ValueError, OSError):
             raise ValueError(f"{output}: exists and is no readable model; remove it, or choose another name") from None
+    if output.exists() and not os.access(output, os.W_OK):
+        raise ValueError(f"{output}: cannot be written: it is read-only")
+    try:
+        tempfile.TemporaryFile(dir=next(folder for folder in output.resolve().parents if folder.exists())).close()
+    except OSError as error:
+        raise ValueError(f"{output}: cannot be written: {error.strerror}") from None

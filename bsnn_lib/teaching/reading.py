@@ -1,66 +1,87 @@
-"""From users' files to the arrays that the models take."""
+"""From users' pictures to the arrays that the models take."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
+from PIL import Image
 
 from bsnn_lib.datasets.arrays import Labelled
-from bsnn_lib.teaching.decoding import decoded, labelled_files
-from bsnn_lib.teaching.framing import close_up, framed
+from bsnn_lib.progress import progress
+from bsnn_lib.teaching.decoding import Source, Unusable, decoded
+from bsnn_lib.teaching.finding import GROUP, symbols_in
+from bsnn_lib.teaching.folders import labelled_files
 
-READERS = 4  # Threads. Each holds one decoded picture.
-SMALL_FILE = 8000  # bytes. On smaller files, threads spend more time in taking turns than they save.
-BATCH = 250
-
-Paths = str | os.PathLike | Iterable[str | os.PathLike]
+THREADS = 4
+SMALL_FILE = 20_000  # bytes. On smaller files, threads spend more time in taking turns than they save.
 
 
-def read_images(paths: Paths) -> Labelled:
-    """`X, y` from a folder with one subfolder for each class, from a file, or from a list of either.
+class Reading(NamedTuple):
+    symbol: np.ndarray | None  # None if the picture is unusable
+    remark: str  # One line that names the picture: why it is unusable, or what was left unread. Usually empty.
 
-    X is (n, 32, 32) uint8: each file's symbol, centred and light on black. y is the subfolders' names; an image in no
-    subfolder gets the name of the folder that it lies in. A file that cannot be used raises a ValueError.
+
+def read_images(paths: str | Source | Iterable[str | Source]) -> Labelled:
+    """`X, y` from a folder with a subfolder for each class, a file, an open file, a Pillow image, an array, or a list.
+
+    X is (n, 32, 32) uint8: each picture's symbol, centred and light on black. y is the subfolders' names; a file in no
+    subfolder gets the name of the folder that it lies in, and a picture without a path gets "". A ValueError names
+    every picture that cannot be used.
     """
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    examples = [example for path in given for example in labelled_files(Path(path))]
+    examples: list[tuple[Source, str]] = []
+    for given in _listed(paths):
+        is_path = isinstance(given, str | os.PathLike)
+        if not (is_path or isinstance(given, Image.Image | np.ndarray) or hasattr(given, "read")):
+            raise ValueError(f"expected a path, an open file, a Pillow image or an array, not {type(given).__name__}")
+        examples += labelled_files(Path(given)) if is_path else [(given, "")]
     if not examples:
         raise ValueError("no paths were given")
-    files, labels = zip(*examples, strict=True)
-    images = []
-    with tqdm(desc="reading", total=len(files), disable=None, leave=False, delay=0.5) as progress:
-        for symbols, errors in read_batches(files):
-            if errors:
-                raise errors[0]
-            images += [symbol for _, symbol in symbols]
-            progress.update(len(symbols))
-    return Labelled(np.stack(images), np.array(labels))
+    sources, labels = zip(*examples, strict=True)
+    symbols, remarks = zip(*read_each(sources), strict=True)
+    if faults := [remark for symbol, remark in zip(symbols, remarks, strict=True) if symbol is None]:
+        raise ValueError("\n".join(faults))
+    for remark in filter(None, remarks):
+        warnings.warn(remark, stacklevel=2)
+    return Labelled(np.stack(symbols), np.array(labels))
 
 
-def read_batches(files: Sequence[Path]) -> Iterator[tuple[list[tuple[Path, np.ndarray]], list[ValueError]]]:
-    """Batch by batch: the files with their symbols, and for each of the others an error that names it and the cause."""
-    with ThreadPoolExecutor(READERS) as pool:
-        for start in range(0, len(files), BATCH):
-            batch = files[start : start + BATCH]
-            small = sum(file.stat().st_size for file in batch if file.is_file()) < SMALL_FILE * len(batch)
-            results = list(map(_close_up_or_cause, batch) if small else pool.map(_close_up_or_cause, batch))
-            framings = iter(framed([result for result in results if not isinstance(result, str)]))
-            symbols, errors = [], []
-            for file, result in zip(batch, results, strict=True):
-                if isinstance(result, str):
-                    errors.append(ValueError(f"{file}: {result}"))
-                elif (symbol := next(framings)).any():
-                    symbols.append((file, symbol))
+def _listed(given: Any) -> Iterable[Any]:
+    if isinstance(given, np.ndarray) and given.dtype.kind not in "OU":
+        stack = given.ndim == 4 or (given.ndim == 3 and given.shape[2] > 4)
+        return given if stack else [given]
+    return (
+        [given]
+        if isinstance(given, str | bytes) or hasattr(given, "read") or not isinstance(given, Iterable)
+        else given
+    )
+
+
+def read_each(sources: Sequence[Source]) -> Iterator[Reading]:
+    """A reading of each source in turn. Only a few pictures are in memory at a time."""
+    with ThreadPoolExecutor(THREADS) as pool, progress(None, "reading", len(sources)) as bar:
+        for start in range(0, len(sources), GROUP):
+            group = sources[start : start + GROUP]
+            size = sum(file.stat().st_size for file in group if isinstance(file, Path) and os.path.isfile(file))  # noqa: PTH113 (it never raises)
+            results = list((pool.map if size > SMALL_FILE * len(group) else map)(_picture_or_cause, group))
+            pictures = [result for result in results if not isinstance(result, str)]
+            symbols = iter(symbols_in(pictures) if pictures else [])
+            for index, (source, result) in enumerate(zip(group, results, strict=True), start):
+                name = source if isinstance(source, Path) else getattr(source, "name", f"image {index}")
+                symbol = result if isinstance(result, str) else next(symbols)
+                if isinstance(symbol, str):
+                    yield Reading(None, f"{name}: {symbol}")
                 else:
-                    errors.append(ValueError(f"{file}: the image is blank"))
-            yield symbols, errors
+                    pages = result.info["pages"]  # type: ignore[union-attr]
+                    yield Reading(symbol, f"{name}: only the first of its {pages} pages was read" if pages > 1 else "")
+            bar.update(len(group))
 
 
-def _close_up_or_cause(file: Path) -> np.ndarray | str:
+def _picture_or_cause(source: Source) -> Image.Image | str:
     try:
-        return close_up(decoded(file))
-    except ValueError as error:
+        return decoded(source)
+    except Unusable as error:
         return str(error)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.stats import binomtest
-from tqdm import tqdm
 
 from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.models.base import ImageClassifier
+from bsnn_lib.progress import progress
 
 
 def assign_folds(examples: Labelled, folds: int) -> np.ndarray:
@@ -33,7 +33,7 @@ def held_out_answers(
     """
     fold = assign_folds(examples, folds)
     pairs: list[tuple[str, str]] = []
-    for left_out in tqdm(np.unique(fold[fold >= 0]), "cross-validating", disable=None, leave=False):
+    for left_out in progress(np.unique(fold[fold >= 0]), "cross-validating"):
         X, y = examples.take(fold == left_out)
         pairs += zip(y.tolist(), learn(*examples.take(fold != left_out)).predict(X).tolist(), strict=True)
     return pairs

@@ -1,0 +1,42 @@
+"""One picture of how a folder's files were read."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from bsnn_lib.atomic import replacing
+from bsnn_lib.datasets.symbols import FONTS
+from bsnn_lib.progress import progress
+from bsnn_lib.teaching.decoding import Unusable, decoded
+from bsnn_lib.teaching.reading import Reading
+
+SIDE, WIDTH, HEIGHT = 80, 176, 120  # of a thumbnail, and of a file's place on the sheet
+COLUMNS, MOST = 8, 800
+
+
+def write_contact_sheet(path: Path, files: Sequence[Path], labels: Sequence[str], readings: Sequence[Reading]) -> None:
+    """Each file beside its symbol, with the unusable ones first. Of very many files, an even sample."""
+    unusable = [i for i, reading in enumerate(readings) if reading.symbol is None][:MOST]
+    usable = [i for i, reading in enumerate(readings) if reading.symbol is not None]
+    shown = unusable + usable[:: len(usable) // (MOST + 1) + 1]
+    sheet = Image.new("RGB", (COLUMNS * WIDTH, math.ceil(len(shown) / COLUMNS) * HEIGHT), "gainsboro")
+    font = ImageFont.truetype(FONTS / "DejaVuSans.ttf", 11)
+    for place, i in enumerate(progress(shown, "contact sheet")):
+        tile, symbol = Image.new("RGB", (WIDTH - 8, HEIGHT - 4), "gainsboro"), readings[i].symbol
+        pen = ImageDraw.Draw(tile)
+        with suppress(Unusable):
+            picture = decoded(files[i])
+            picture = picture.resize([max(1, side * SIDE // max(picture.size)) for side in picture.size])
+            tile.paste(picture)
+        if symbol is None:
+            pen.text((SIDE + 6, 30), "unusable", "firebrick", font)
+        else:
+            tile.paste(ImageOps.invert(Image.fromarray(symbol).resize((SIDE, SIDE))), (SIDE + 2, 0))
+        caption = f"{labels[i]}\n{files[i].name}".encode(errors="backslashreplace").decode()
+        pen.text((0, SIDE + 2), caption, "black", font)
+        sheet.paste(tile, (place % COLUMNS * WIDTH + 6, place // COLUMNS * HEIGHT + 4))
+    with replacing(path) as partial:
+        sheet.save(partial, "PNG")

@@ -1,0 +1,85 @@
+"""A small U-Net that tells a symbol's ink from everything else, and whether a picture holds no symbol, one, or many."""
+
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+SIDE = 64  # Every picture is stretched to this square.
+WIDTHS = (16, 32, 64, 96)
+BLANK, ONE, MANY = range(3)
+WEIGHTS = Path(__file__).with_name("weights.safetensors")
+
+
+def glance(picture: Image.Image) -> tuple[np.ndarray, np.ndarray]:
+    """The network's input for an L or RGB picture: planes (3, SIDE, SIDE), and the three facts that they leave out.
+
+    The planes hold each cell's mean, and how far its lightest and darkest parts stand out. In these a fine pen still
+    shows on a whole page.
+    """
+    parts = min(max(round(max(picture.size) / SIDE), 1), 4)
+    grey = _grey(np.asarray(picture.resize((parts * SIDE,) * 2, Image.Resampling.BILINEAR), np.float32) / 255)
+    cells = grey.reshape(SIDE, parts, SIDE, parts).transpose(1, 3, 0, 2).reshape(-1, SIDE, SIDE).copy()
+    mean = cells.mean(0)
+    planes = np.stack([mean - mean.mean(), cells.max(0) - mean, cells.min(0) - mean])
+    contrast = mean.std() + 0.002
+    planes[0] /= contrast
+    planes[1:] /= planes[1:].std() + 0.1 * contrast
+    facts = [np.log(10 * contrast), 4 * mean.mean() - 2, np.log(picture.width / picture.height)]
+    return np.arcsinh(planes), np.array(facts, np.float32)
+
+
+def _grey(colours: np.ndarray) -> np.ndarray:
+    """The mix of the channels that has the most detail. Plain brightness would lose red ink on green."""
+    if colours.ndim == 2:
+        return colours
+    edges = (colours[2::2, 2::2] - colours[:-2:2, :-2:2]).reshape(-1, 3)
+    mix = np.linalg.eigh(edges.T @ edges + np.float32(1e-6)).eigenvectors[:, -1]
+    mix /= np.copysign(abs(mix).sum(), mix.sum())
+    return colours @ mix - mix.clip(max=0).sum()
+
+
+def _layer(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, 2 + stride, stride, 1, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class Reader(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        steps, deepest = list(pairwise(WIDTHS)), WIDTHS[-1]
+        self.first = _layer(3, WIDTHS[0], 2)
+        self.down = nn.ModuleList(nn.Sequential(_layer(a, b, 2), _layer(b, b)) for a, b in steps)
+        self.whole = nn.Sequential(nn.Linear(2 * deepest + 3, deepest), nn.ReLU())
+        self.holds = nn.Linear(deepest, 3)
+        self.advice = nn.ModuleList(nn.Linear(deepest, a) for a, _ in reversed(steps))
+        self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in reversed(steps))
+        self.up = nn.ModuleList(_layer(a, a) for a, _ in reversed(steps))
+        self.ink = nn.Conv2d(WIDTHS[0], 4, 3, padding=1)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, planes: Tensor, facts: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits of ink, (n, SIDE, SIDE), and of BLANK, ONE and MANY, (n, 3)."""
+        levels = [self.first(planes.contiguous(memory_format=torch.channels_last))]
+        for layer in self.down:
+            levels.append(layer(levels[-1]))
+        maps = levels.pop()
+        # Which tone is ink, and which mark is the symbol, are questions about the whole picture.
+        whole = self.whole(torch.cat([maps.mean((2, 3)), maps.amax((2, 3)), facts], 1))
+        for advice, narrow, layer in zip(self.advice, self.narrow, self.up, strict=True):
+            maps = layer(F.interpolate(narrow(maps) + advice(whole)[..., None, None], scale_factor=2) + levels.pop())
+        return F.pixel_shuffle(self.ink(maps), 2)[:, 0], self.holds(whole)
+
+
+@cache
+def pretrained() -> Reader:
+    with torch.random.fork_rng(devices=[]):  # Building a network draws from the caller's random numbers.
+        reader = Reader()
+    reader.load_state_dict(load_file(WEIGHTS))
+    return reader.float().eval().requires_grad_(False)
