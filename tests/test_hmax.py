@@ -6,6 +6,7 @@ import torch
 
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.models.hmax import HMAX, Combinations, Imprints, c1, gabors, least_distances, second_derivatives
+from bsnn_lib.models.plus.retina import retina
 
 
 def digits(n):
@@ -89,6 +90,12 @@ def test_learns_digits(variant, most_error):
 def test_learns_one_example_a_class_at_any_size(variant, shape):
     images = torch.nn.functional.interpolate(digits(4)[:, None], shape, mode="area")[:, 0].numpy()
     assert list(HMAX(variant, random_state=0).fit(images, list("abcd")).predict(images)) == list("abcd")
+
+
+def test_a_model_of_crisp_arrays_reads_softer_files():
+    splits = quick_digits()
+    model, (X, y) = HMAX(random_state=100).fit(*splits.pool.draw(10, 100)), splits.validation.take(slice(300))
+    assert model.score(retina(torch.tensor(X / 255).float()).numpy(), y) > model.score(X, y) - 0.07
 
 
 def test_unknown_variant_is_refused():

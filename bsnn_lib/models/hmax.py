@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from bsnn_lib.imaging.canvas import at_training_size, blur
 from bsnn_lib.imaging.chunks import in_chunks
 from bsnn_lib.models.calibration import HELD_OUT, CalibratedClassifier, Calibration, rank_in_class
 from bsnn_lib.models.softmax import Softmax
@@ -165,6 +166,15 @@ class HMAX(CalibratedClassifier):
     def from_format_1(cls, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
         fitted["calibration_"] = Calibration(sharpness=1.0, least_familiar=math.log(len(fitted["learnt_"])) / 2)
 
+    def _see(self, images: Tensor) -> Tensor:
+        framed = self._framed(images)
+        seen = at_training_size(framed, self.image_shape_)
+        if framed is images:
+            return seen
+        # Moving the ink blurs it, which doubles HMAX's error. Each image is made as crisp as the training images were.
+        choices = torch.stack([(seen + amount * (seen - blur(seen, 1.0))).clamp(0, 1) for amount in range(4)])
+        return choices[(_softness(choices) - self.softness_).abs().argmin(0), torch.arange(len(seen))]
+
     def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
         if self.variant not in VARIANTS:
             raise ValueError(f"variant must be one of {list(VARIANTS)}, not {self.variant!r}")
@@ -174,6 +184,7 @@ class HMAX(CalibratedClassifier):
             )
         order = torch.randperm(len(seen), generator=generator)
         seen, labels = seen[order], labels[order]
+        self.softness_: Tensor = _softness(seen[:HELD_OUT]).median()
         self.s2_ = VARIANTS[self.variant].learn(seen, generator)
         features = in_chunks(self.s2_.c2, seen, self.batch_size)
         self.readout_ = Softmax.fit(features, labels, floor=0)
@@ -182,6 +193,11 @@ class HMAX(CalibratedClassifier):
 
     def _scores(self, seen: Tensor) -> Tensor:
         return self.readout_.scores(self.s2_.c2(seen))
+
+
+def _softness(images: Tensor) -> Tensor:
+    """How far the ink falls short of full strength, on average: 0 for a black and white image."""
+    return (images * (1 - images)).sum((-2, -1)) / images.sum((-2, -1)).clamp(min=1e-12)
 
 
 def _held_out(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
