@@ -20,7 +20,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from bsnn_lib import BSNN, HMAX, BSNNPlus, Neocognitron
 from bsnn_lib.datasets.arrays import checked_images
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.imaging.canvas import on_canvas
+from bsnn_lib.imaging.canvas import on_canvas, stretched
 from bsnn_lib.models.plus.retina import retina
 
 LEARNERS = [partial(BSNN, cd_steps=1, n_maps=8, n_semantic=4), partial(BSNNPlus, replayed=60)]
@@ -184,7 +184,7 @@ def test_a_model_of_arrays_answers_for_faint_images_and_for_files(kind):
 
 def test_ordinary_images_pass_onto_the_canvas_unchanged(digits):
     images = torch.tensor(digits.X / 255)
-    assert torch.equal(on_canvas(images, 28), images)
+    assert torch.equal(on_canvas(stretched(images), 28), images)
 
 
 def test_the_memory_of_prediction_does_not_grow_with_images_times_classes():

@@ -183,3 +183,8 @@ def test_a_failed_save_keeps_the_old_file(saved, monkeypatch):
     with pytest.raises(TypeError, match="cannot hold"):
         model.save(saved)
     assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_model_of_format_1_takes_faint_images_as_they_come():
+    faint = quick_digits().validation.X[:10] // 2
+    np.testing.assert_allclose(load(FIXTURES / "BSNN.bsnn").seen(faint), faint / 255, atol=1e-6)

@@ -30,14 +30,19 @@ def blur(maps: Tensor, sigma: float | Tensor) -> Tensor:
     return matrix(maps.shape[-2]) @ maps @ matrix(maps.shape[-1])
 
 
+def stretched(images: Tensor) -> Tensor:
+    """(n, h, w) images, with the faint ones spread over 0..1."""
+    darkest = images.amin((1, 2), keepdim=True)
+    contrast = images.amax((1, 2), keepdim=True) - darkest
+    return torch.where(contrast < FAINT, (images - darkest) / contrast.clamp(min=1e-12), images)
+
+
 def on_canvas(images: Tensor, side: int) -> Tensor:
     """(n, h, w) images as (n, side, side), light on black, keeping their proportions. MNIST passes unchanged."""
     border = torch.cat([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]], dim=1)
     ground = border.median(dim=1).values[:, None, None]
     darkest, lightest = images.amin((1, 2), keepdim=True), images.amax((1, 2), keepdim=True)
     images = torch.where(ground > (darkest + lightest) / 2, lightest - images, images - darkest)
-    contrast = lightest - darkest
-    images = torch.where(contrast < FAINT, images / contrast.clamp(min=1e-12), images)
     height, width = images.shape[1:]
     if max(height, width) != side:
         height, width = (max(1, round(length * side / max(height, width))) for length in (height, width))

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from bsnn_lib.datasets.arrays import checked_images, checked_labels, unit_range
-from bsnn_lib.imaging.canvas import at_training_size, in_frame, ink_frames
+from bsnn_lib.imaging.canvas import at_training_size, in_frame, ink_frames, stretched
 from bsnn_lib.imaging.chunks import chunk_size, single_precision
 from bsnn_lib.models.saving import save
 from bsnn_lib.progress import progress
@@ -110,10 +110,13 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
             raise ValueError("the model does not give each class a probability")
 
     def _framed(self, images: Tensor) -> Tensor:
-        """Reading centres and scales a file. Between files and arrays, ink is moved to where it was learnt."""
-        if self.frame_ is None or (list(images.shape[1:]) == READ_SHAPE) == (self.image_shape_ == READ_SHAPE):
+        if self.frame_ is None:  # A model of format 1 learnt its images as they came, however faint.
             return images
-        return in_frame(images, self.frame_)
+        return in_frame(stretched(images), self.frame_) if self._moves(images) else stretched(images)
+
+    def _moves(self, images: Tensor) -> bool:
+        """Reading centres and scales a file. Between files and arrays, ink is moved to where it was learnt."""
+        return self.frame_ is not None and (list(images.shape[1:]) == READ_SHAPE) != (self.image_shape_ == READ_SHAPE)
 
     def _batches(self, images: np.ndarray) -> Iterator[Tensor]:
         step = max(1, min(chunk_size(self.batch_size, self.device), BATCH_PIXELS // images[0].size))

@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bsnn_lib.imaging.canvas import at_training_size, blur
+from bsnn_lib.imaging.canvas import blur
 from bsnn_lib.imaging.chunks import in_chunks
 from bsnn_lib.models.calibration import HELD_OUT, CalibratedClassifier, Calibration, rank_in_class
 from bsnn_lib.models.softmax import Softmax
@@ -167,9 +167,8 @@ class HMAX(CalibratedClassifier):
         fitted["calibration_"] = Calibration(sharpness=1.0, least_familiar=math.log(len(fitted["learnt_"])) / 2)
 
     def _see(self, images: Tensor) -> Tensor:
-        framed = self._framed(images)
-        seen = at_training_size(framed, self.image_shape_)
-        if framed is images:
+        seen = super()._see(images)
+        if not self._moves(images):
             return seen
         # Moving the ink blurs it, which doubles HMAX's error. Each image is made as crisp as the training images were.
         choices = torch.stack([(seen + amount * (seen - blur(seen, 1.0))).clamp(0, 1) for amount in range(4)])
