@@ -1,5 +1,6 @@
 """The CRBM against enumeration, autograd and naive loops."""
 
+import math
 from itertools import product
 
 import pytest
@@ -49,6 +50,18 @@ def test_huge_inputs_give_finite_probabilities():
     crbm = CRBM(torch.ones(1, 1, 1, 1), torch.zeros(1), torch.tensor(0.0))
     hidden = crbm.hidden(torch.tensor([[[[1e4, -1e4], [0.0, 0.0]]]]))
     torch.testing.assert_close(hidden.flatten(), torch.tensor([1.0, 0, 0, 0]))
+    assert crbm.free_energy(torch.full((1, 1, 2, 2), 100.0)).item() == pytest.approx(19_900 - math.log(4), abs=0.01)
+
+
+def test_the_edge_of_an_odd_map_forms_smaller_pools():
+    crbm, visible = CRBM(torch.ones(1, 1, 1, 1), torch.zeros(1), torch.tensor(0.0)), torch.zeros(1, 1, 3, 3)
+    # Every unit has odds of 1, and the pools have 4, 2, 2 and 1 of them.
+    torch.testing.assert_close(crbm.pooled(visible)[0, 0], torch.tensor([[4 / 5, 2 / 3], [2 / 3, 1 / 2]]))
+    expected = 1 / torch.tensor([[5, 5, 3], [5, 5, 3], [3, 3, 2]])
+    torch.testing.assert_close(crbm.hidden(visible)[0, 0], expected)
+    assert crbm.free_energy(visible).item() == pytest.approx(-math.log(5 * 3 * 3 * 2))
+    states = sample_hidden(crbm.hidden(visible).repeat(20_000, 1, 1, 1), torch.Generator().manual_seed(0))
+    torch.testing.assert_close(states.mean(0)[0], expected, atol=0.02, rtol=0)
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -1,4 +1,4 @@
-"""Blocks 3 to 6 against naive loops, sampling and sums done by hand."""
+"""Blocks 2 to 6 against naive loops, sampling and sums done by hand."""
 
 import math
 from itertools import combinations, product
@@ -12,11 +12,18 @@ from bsnn_lib.models.bsnn.fusion import fuse, pathway_weights
 from bsnn_lib.models.bsnn.position import object_centre, position_matrices
 from bsnn_lib.models.bsnn.relation import relationship_matrices
 from bsnn_lib.models.bsnn.reselection import attend, candidates_of, selected_blocks, share_out, significance
+from bsnn_lib.models.bsnn.semantic import centred
 from bsnn_lib.models.softmax import Softmax
 
 
 def uniform(*shape, seed=0):
     return torch.rand(shape, generator=torch.Generator().manual_seed(seed))
+
+
+def test_one_stroke_at_two_offsets_is_centred_alike():
+    stroke = torch.nn.functional.pad(torch.eye(4), (4,) * 4)
+    moved = torch.stack([stroke.roll((3, -2), (0, 1)), -stroke.roll((-4, 1), (0, 1))])
+    assert centred(moved).equal(torch.stack([stroke, -stroke]))
 
 
 def test_position_matrices_match_a_loop_over_gaussians():
@@ -26,12 +33,14 @@ def test_position_matrices_match_a_loop_over_gaussians():
         down = (row + 0.5) / 6 - (i + 0.5) / 4 - 0.1
         across = (column + 0.5) / 6 - (j + 0.5) / 4 + 0.2
         expected[..., i, j] += maps[..., row, column] * math.exp(-(down**2 + across**2) / (2 * 0.15**2))
-    torch.testing.assert_close(position_matrices(maps, centre, 4), expected)
+    torch.testing.assert_close(position_matrices(maps, centre, 4, 0.6), expected)
 
 
 def test_positions_are_relative_to_the_object():
     image = torch.nn.functional.pad(uniform(1, 6, 6), (5, 5, 5, 5))
-    here, there = (position_matrices(x[:, None], object_centre(x), 8) for x in (image, image.roll((3, -4), (1, 2))))
+    here, there = (
+        position_matrices(x[:, None], object_centre(x), 8, 0.6) for x in (image, image.roll((3, -4), (1, 2)))
+    )
     torch.testing.assert_close(here, there)
 
 
@@ -43,7 +52,7 @@ def test_the_expected_rneuron_response_matches_sampling():
     for row, column in set(product(range(3), repeat=2)) - {(1, 1)}:
         turn = np.angle(offset / complex(column - 1, row - 1))
         expected[row, column] = np.mean((offset != 0) * np.exp(-0.5 * (turn / (0.15 * np.pi)) ** 2))
-    relations = relationship_matrices(positions)[0]
+    relations = relationship_matrices(positions, 0.6)[0]
     np.testing.assert_allclose(relations[0, 1], expected, atol=0.004)
     torch.testing.assert_close(relations[1, 0], relations[0, 1].flip(0, 1))
 
@@ -67,6 +76,13 @@ def test_weights_trust_a_calibrated_pathway_and_ignore_noise():
     labels = torch.multinomial(honest.exp(), 1, generator=torch.Generator().manual_seed(3))[:, 0]
     weights = pathway_weights(torch.stack([honest, noise], dim=1), labels, torch.zeros(4))
     torch.testing.assert_close(weights, torch.tensor([1.0, 0.0]), atol=0.06, rtol=0)
+
+
+def test_a_product_of_four_copies_of_a_calibrated_pathway_counts_it_once():
+    honest = (6 * uniform(5000, 4)).log_softmax(1)
+    labels = torch.multinomial(honest.exp(), 1, generator=torch.Generator().manual_seed(3))[:, 0]
+    weights = pathway_weights(torch.stack([honest] * 4, dim=1), labels, torch.zeros(4), "product")
+    torch.testing.assert_close(weights, torch.full((4,), 0.25), atol=0.02, rtol=0)
 
 
 @pytest.mark.parametrize(("features", "classes"), [(5, 2), (5, 3), (200, 2), (200, 3)])
@@ -97,7 +113,7 @@ def test_dropped_blocks_take_the_candidates_mean_concept():
 
 def test_the_second_look_only_reorders_the_candidates():
     first = torch.tensor([[0.45, 0.1, 0.4, 0.05], [0.05, 0.8, 0.1, 0.05]]).log()
-    candidates = candidates_of(first)
+    candidates = candidates_of(first, 0.5)
     assert candidates.tolist() == [[True, False, True, False], [False, True, False, False]]
     second = torch.tensor([[-9.0, 0, -8, -1], [0, -9, -1, -2]])
     expected = torch.tensor([[0.4, 0.1, 0.45, 0.05], [0.05, 0.8, 0.1, 0.05]])

@@ -10,10 +10,12 @@ from torch.nn.grad import conv2d_weight
 
 from bsnn_lib.imaging.chunks import NATIVE_BFLOAT16
 
-LARGEST_POWER = 120.0  # Four times 2 to this power still fits in float32.
+# Odds are kept between these powers of 2. Four of the largest still fit in float32, and smaller ones would soon be
+# subnormal numbers, which are slow to multiply.
+SMALLEST_POWER, LARGEST_POWER = -60.0, 120.0
 
 
-class DivergenceError(ArithmeticError):
+class DivergenceError(ArithmeticError, ValueError):
     """Contrastive divergence made the reconstructions explode."""
 
 
@@ -38,7 +40,7 @@ class CRBM:
         """exp(W̃ * v + b) for each hidden unit, and its sum over each pool."""
         # exp2 takes a quarter of the time of exp.
         weight, bias = _laid_out(self.weight / math.log(2), visible), (self.hidden_bias / math.log(2)).to(visible)
-        odds = F.conv2d(visible, weight, bias).to(self.weight).clamp_(max=LARGEST_POWER).exp2_()
+        odds = F.conv2d(visible, weight, bias).to(self.weight).clamp_(SMALLEST_POWER, LARGEST_POWER).exp2_()
         return odds, F.avg_pool2d(odds, 2, ceil_mode=True, divisor_override=1)
 
     def hidden(self, visible: Tensor) -> Tensor:
@@ -127,18 +129,14 @@ class ContrastiveDivergence:
         precision = torch.bfloat16 if self.bfloat16 and data.is_cpu and data.shape[1] > 1 else data.dtype
         power = float(torch.linalg.vector_norm(data, dim=(1, 2, 3)).square().mean()) / data[0].numel()
         velocity = torch.zeros_like(crbm.weight)
-        errors = []
+        errors = data.new_zeros(self.steps)
         for step in range(self.steps):
-            visible = data[torch.randint(len(data), (self.batch,), generator=generator)].to(precision)
+            drawn = data[torch.randint(len(data), (self.batch,), generator=generator)]
+            visible = drawn.to(precision, memory_format=torch.channels_last)
             hidden = crbm.hidden(visible)
             recalled = crbm.reconstruct(sample_hidden(hidden, generator).to(precision))
             residual = (visible - recalled).to(data)
-            errors.append(float(residual.square().mean()) / power)
-            if not errors[-1] < 100 * max(errors[0], 1):
-                raise DivergenceError(
-                    f"contrastive divergence diverged at step {step}: the reconstruction error went from "
-                    f"{errors[0]:.3g} to {errors[-1]:.3g}. The learning rate ({self.rate}) is too high for this input"
-                )
+            errors[step] = residual.square().mean()
             gradient = crbm.correlation(visible, hidden) - crbm.correlation(recalled, crbm.hidden(recalled))
             gradient /= hidden[:, 0].numel() * self.activity
             velocity.mul_(self.momentum).add_(gradient.renorm(2, 0, self.largest_step), alpha=self.rate)
@@ -146,4 +144,10 @@ class ContrastiveDivergence:
             crbm.visible_bias += self.rate * residual.mean()
             active = hidden.permute(0, 2, 3, 1).flatten(0, 2).mean(0)
             crbm.hidden_bias += 0.2 * (self.activity / active).log().clamp(-1, 1)
-        return errors
+        # The filters have had time to move, yet do worse than a blank image would, by over the visible units' variance.
+        if self.rate * self.steps >= 3 and not errors[-(self.steps // 5 + 1) :].mean() < power + 1:
+            raise DivergenceError(
+                f"contrastive divergence diverged: the reconstruction error went from {errors[0] / power:.3g} to "
+                f"{errors[-1] / power:.3g}. The learning rate ({self.rate}) is too high for this input"
+            )
+        return (errors / power).tolist()

@@ -17,7 +17,7 @@ from bsnn_lib.imaging.chunks import chunk_size, single_precision
 from bsnn_lib.models.base import ConceptLearner
 from bsnn_lib.models.bsnn.crbm import CRBM
 from bsnn_lib.models.bsnn.episodic import CDBN, CDBNSettings
-from bsnn_lib.models.bsnn.fusion import fuse, pathway_weights
+from bsnn_lib.models.bsnn.fusion import fuse, head_start, pathway_weights
 from bsnn_lib.models.bsnn.position import object_centre, position_matrices
 from bsnn_lib.models.bsnn.relation import relationship_matrices
 from bsnn_lib.models.bsnn.reselection import attend, candidates_of, columns_of, selected_blocks, share_out
@@ -42,17 +42,17 @@ class BSNN(ConceptLearner):
 
     # Block 1
     n_maps: int = 40
-    width1: int = 7
-    width2: int = 5
-    local_mean_width: float = 5.0
-    input_gain: float = 6.0
-    pooled_gain: float = 5.0
+    width1: int = 9
+    width2: int = 4
+    local_mean_width: float = 3.0
+    input_gain: float = 18.0
+    pooled_gain: float = 1.2
     filter_start: str = "kmeans"
-    start_norm: float = 1.0
-    cd_steps: int = 100
-    learning_rate: float = 0.03
-    activity: float = 0.04
-    activity2: float = 0.04
+    start_norm: float = 1.7
+    cd_steps: int = 50
+    learning_rate: float = 0.1
+    activity: float = 0.065
+    activity2: float = 0.008
     recall_up_to: int = 10
     # Block 2
     n_semantic: int = 8
@@ -65,13 +65,13 @@ class BSNN(ConceptLearner):
     # Block 5
     C: float = 100.0
     variance_floor: float = 1.0
-    fused: str = "layer2+semantic+position16+position64+relation"
+    fused: str = "layer2+semantic+position64+relation"
     fusion: str = "learnt"
     prior: str = "equal"
     cumulative: bool = False
     # Block 6
     reselect: bool = False
-    closeness: float = 0.5
+    closeness: float = 0.8
     second_look: str = "mask"
 
     random_state: int | None = None
@@ -157,10 +157,17 @@ class BSNN(ConceptLearner):
         self.weights_ = pathway_weights(held_out[fold >= 0], labels[fold >= 0], self.log_prior_, self.fusion)
 
     def _classifier(self, rows: Tensor, labels: Tensor) -> Softmax:
-        return Softmax.fit(rows, labels, self.C, self.variance_floor)
+        """A softmax over the classes that are among the labels."""
+        classes, numbers = labels.unique(return_inverse=True)
+        softmax = Softmax.fit(rows, numbers, self.C, self.variance_floor)
+        if self.prior == "equal":
+            softmax.bias += head_start(self.counts_[classes])
+        return softmax
 
     def _features(self, seen: Tensor, recall: torch.Generator | None = None) -> Features:
         """Blocks 1–4, for the images or, given a generator, for recalled copies of them."""
+        if self.waiting_ is not None:
+            raise ValueError("the pathways have learnt nothing yet: they need examples of a second class")
         visible, (tuning_width, direction_width) = self.cdbn_.settings.visible(seen), self.tuning_
         middle = self.cdbn_.middle(self.cdbn_.recall(visible, recall) if recall else visible)
         episodic = self.cdbn_.layer2.pooled(middle)
@@ -243,7 +250,7 @@ class BSNN(ConceptLearner):
                 learnt = self._rows(self.exemplars_ / 255, self.exemplars_[:0])
                 self._memo["structures"] = {pathway: learnt[pathway] for pathway in STRUCTURAL}
             theirs = rivals[self.exemplar_labels_]
-            labels = self.exemplar_labels_[theirs].unique(return_inverse=True)[1]
+            labels = self.exemplar_labels_[theirs]
             self._memo[key] = self._classifier(self._memo["structures"][name][theirs][:, kept], labels)
         return rows.new_zeros(len(rows), len(rivals)).masked_scatter(rivals, self._memo[key].log_proba(rows[:, kept]))
 
@@ -321,13 +328,14 @@ class BSNN(ConceptLearner):
             usable = (self.counts_[self.exemplar_labels_] > 1).nonzero()[:, 0]
             sample = usable[:: len(usable) // 1000 + 1].split(self.batch_size) if len(usable) else ()
             scores = [self._unfamiliarity(self.exemplars_[at] / 255, self.exemplar_labels_[at]) for at in sample]
-            self._memo["limit"] = float(torch.cat(scores).quantile(0.95, interpolation="higher")) if scores else 0.85
+            self._memo["limit"] = float(torch.cat(scores).quantile(0.95, interpolation="higher")) if scores else 0.8
         return unfamiliarity <= self._memo["limit"]
 
     def holds(self, X: ArrayLike) -> np.ndarray:
         """Whether each image is among the stored examples."""
         images = self._map(_as_bytes, X)
-        stored = {image.tobytes() for image in self.exemplars_.cpu().numpy()}
+        examples = self.exemplars_ if self.waiting_ is None else _as_bytes(self.waiting_)
+        stored = {image.tobytes() for image in examples.cpu().numpy()}
         return np.array([image.tobytes() in stored for image in images])
 
     @classmethod
