@@ -39,9 +39,7 @@ def symbols_in(pictures: Sequence[Image.Image]) -> list[np.ndarray | str]:
         boxes[unsettled] = list(better.values())
     padded = [torch.from_numpy(np.resize(array, (GROUP, array.shape[1]))).float() for array in (boxes, sizes)]
     symbols = _framed(torch.from_numpy(inks), *padded).numpy()
-    verdicts = [
-        verdict if ink.max() > 0.3 else network.BLANK for verdict, ink in zip(holds.argmax(1), inks, strict=False)
-    ]
+    verdicts = np.where(inks[: len(pictures)].max((1, 2)) > 0.3, holds.argmax(1), network.BLANK)
     return [CAUSES.get(verdict, symbol) for verdict, symbol in zip(verdicts, symbols, strict=False)]
 
 
@@ -50,9 +48,8 @@ def _look(pictures: list[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
     glances = [network.glance(picture) for picture in pictures]
     glances += glances[:1] * (GROUP - len(glances))
     ink, holds = network.pretrained()(*(torch.from_numpy(np.stack(part)) for part in zip(*glances, strict=True)))
-    return np.stack([_sure_marks(seen) for seen in ink[: len(pictures)].sigmoid().numpy()]), holds[
-        : len(pictures)
-    ].softmax(1).numpy()
+    ink, holds = ink[: len(pictures)].sigmoid(), holds[: len(pictures)].softmax(1)
+    return np.stack([_sure_marks(seen) for seen in ink.numpy()]), holds.numpy()
 
 
 def _sure_marks(ink: np.ndarray) -> np.ndarray:

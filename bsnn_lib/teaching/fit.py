@@ -49,7 +49,7 @@ def teach(
     def learn(X: np.ndarray, y: np.ndarray) -> ImageClassifier:
         model = copy.deepcopy(start)
         # Each fold labels the pile afresh, so no held-out label reaches it that way.
-        return model.partial_fit(X, y) if saved_in else model.fit(X, y, **extras)  # type: ignore[attr-defined]
+        return model.partial_fit(X, y) if saved_in else model.fit(X, y, **extras)
 
     _check_output(output)
     if sheet and (
@@ -76,11 +76,11 @@ def teach(
         model.save(output)
     yield f"Wrote {output}, which knows {len(model.classes_)} classes."
     if folds > 1:
-        known = start.holds(examples.X) if saved_in else np.zeros(len(examples.y), bool)  # type: ignore[attr-defined]
+        known = start.holds(examples.X) if saved_in else np.zeros(len(examples.y), bool)
         if known.any():
             yield f"Not tested, since the model held them already: {known.sum()}"
         if not known.all():
-            yield report(held_out_answers(learn, examples.take(~known), folds), np.count_nonzero(~known))
+            yield report(held_out_answers(learn, examples.take(~known), folds), int((~known).sum()))
 
 
 def _read(folder: Path, skip_unusable: bool, sheet: Path | None) -> tuple[Labelled, list[str]]:

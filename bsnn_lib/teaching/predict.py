@@ -55,7 +55,7 @@ def write_answers(model: ImageClassifier, paths: Iterable[Path], out: TextIO) ->
         yield from (ValueError(remark) if symbol is None else remark for _, (symbol, remark) in batch if remark)
         if usable := [(file, symbol) for file, (symbol, _) in batch if symbol is not None]:
             X, classes = np.stack([symbol for _, symbol in usable]), model.classes_
-            answers = zip(usable, model.predict_proba(X), model.familiar(X), strict=True)  # type: ignore[attr-defined]
+            answers = zip(usable, model.predict_proba(X), model.familiar(X), strict=True)
             for (file, _), proba, familiar in answers:
                 label, runner_up = [*map(as_text, classes[np.argsort(-proba, kind="stable")[:2]]), ""][:2]
                 out.write(_row(as_text(str(file)), label, f"{proba.max():.4f}", runner_up, "yes" if familiar else "no"))

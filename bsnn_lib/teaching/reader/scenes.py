@@ -47,7 +47,7 @@ class Scene:
         extent /= extent.max()
         if self.tight:
             self.extent = (side * extent).round().clip(2)
-            self.size = self.extent + rng.integers(0, 3 + side // 25, 2) * self.chance(0.4)
+            self.size = self.extent + rng.integers(0, 3 + int(side // 25), 2) * self.chance(0.4)
         else:
             frame = np.sqrt(extent) if self.chance(0.3) else np.array([self.between(0.65, 1.5), 1])
             self.size = (side * frame / frame.max()).round().clip(10)

@@ -58,7 +58,7 @@ def outline(pen: ImageDraw.ImageDraw, rng: Generator) -> None:
     angles = (np.arange(corners + 1) + 0.5) * 2 * np.pi / corners
     points = np.stack([np.sin(angles), np.cos(angles)], 1) * (62, rng.uniform(12, 62))
     points = (SIDE / 2 + points + rng.normal(0, rng.choice([0, 6, 12]) / corners, points.shape)).ravel().tolist()
-    pen.line(points, 255, rng.integers(1, 9), joint="curve")
+    pen.line(points, 255, int(rng.integers(1, 9)), joint="curve")
     if rng.random() < 0.2:
         pen.polygon(points, 255)
 
@@ -80,7 +80,7 @@ def note(pen: ImageDraw.ImageDraw, rng: Generator) -> None:
     top, radius, slope, heavy = rng.uniform(5, 70), rng.uniform(8, 18), rng.uniform(-0.4, 0.7), rng.integers(5, 13)
     stem = 80 + rng.choice([-1, 1]) * (radius - 1)
     pen.ellipse((80 - radius, 131 - 0.8 * radius, 80 + radius, 131 + 0.8 * radius), 255 * (rng.random() < 0.75), 255, 4)
-    pen.line((stem, top, stem, 131), 255, rng.integers(2, 6))
+    pen.line((stem, top, stem, 131), 255, int(rng.integers(2, 6)))
     left, right = [(80 - radius, 80 + radius), (stem, stem + 22)][rng.integers(2)]
     for y in top + heavy * rng.uniform(1.4, 2) * np.arange(rng.integers(5)):
         pen.polygon([(left, y), (right, y + 25 * slope), (right, y + 25 * slope + heavy), (left, y + heavy)], 255)
@@ -122,7 +122,8 @@ def dot_matrix(solid: Image.Image, rng: Generator) -> Shape:
     lit = 255 * (cells > 0.5 * cells.max())
     dot = np.hypot(*np.indices((8, 8)) - 3.5) < rng.uniform(2, 4.2)
     joined = ndimage.gaussian_filter(np.kron(lit, np.ones((8, 8))), 2.5)
-    return Shape(*(Image.fromarray(ink.clip(0, 255).astype(np.uint8)) for ink in (np.kron(lit, dot), 2 * joined - 100)))
+    drawn, wanted = (ink.clip(0, 255).astype(np.uint8) for ink in (np.kron(lit, dot), 2 * joined - 100))
+    return Shape(Image.fromarray(drawn), Image.fromarray(wanted))
 
 
 def writing(symbols: list[Shape], rng: Generator) -> Shape:
@@ -138,9 +139,10 @@ def writing(symbols: list[Shape], rng: Generator) -> Shape:
         for column in range(start, start + length):
             if rng.random() < full or rows * columns < 24:
                 letter = symbols[rng.integers(len(symbols))].drawn.copy()
-                letter.thumbnail((24, rng.integers(14, 30)))
+                letter.thumbnail((24, int(rng.integers(14, 30))))
                 x, y = np.array([column * pitch, row * leading]) + 30 + rng.uniform(-scatter, scatter, 2)
                 page.paste(255, (int(x), int(y)), letter)
     page = page.crop(page.getbbox())
     wanted = Image.fromarray(ndimage.maximum_filter(np.asarray(page), 3))
-    return Shape(*(ink.reduce(max(page.size) // 300 + 1) for ink in (page, wanted)))
+    factor = max(page.size) // 300 + 1
+    return Shape(page.reduce(factor), wanted.reduce(factor))
