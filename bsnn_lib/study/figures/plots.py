@@ -110,7 +110,7 @@ def gallery(
     to_figure = np.tile(figure.get_size_inches(), 2)
     for label, images, height in zip(labels, rows.values(), heights, strict=True):
         middle, top = top - height / 2, top - height
-        figure.text(*(1.05, middle) / to_figure[:2], label, ha="right", va="center", size=7, parse_math=False)
+        figure.text(1.05 / width, middle / to_figure[1], label, ha="right", va="center", size=7, parse_math=False)
         for place, image in enumerate(images):
             box = (1.1 + size * place, middle - 0.46 * size, 0.92 * size, 0.92 * size)
             heading = headings.pop(0) if headings else ""
