@@ -79,7 +79,8 @@ class CRBM:
 
     def correlation(self, visible: Tensor, hidden: Tensor) -> Tensor:
         """Σ h v over images and positions, shaped like W. For h = P(h | v) it is -∂(free energy)/∂W."""
-        return conv2d_weight(_laid_out(visible, visible), self.weight.shape, hidden.to(visible)).to(self.weight)
+        visible = _laid_out(visible, visible) if visible.shape[1] == 1 else visible
+        return conv2d_weight(visible, self.weight.shape, hidden.to(visible)).to(self.weight)
 
 
 def _laid_out(tensor: Tensor, maps: Tensor) -> Tensor:
@@ -128,19 +129,19 @@ class ContrastiveDivergence:
         # With one channel the convolutions are too light for bfloat16 to repay its conversions.
         precision = torch.bfloat16 if self.bfloat16 and data.is_cpu and data.shape[1] > 1 else data.dtype
         power = float(torch.linalg.vector_norm(data, dim=(1, 2, 3)).square().mean()) / data[0].numel()
-        velocity = torch.zeros_like(crbm.weight)
+        rows, velocity = data.permute(0, 2, 3, 1).contiguous(), torch.zeros_like(crbm.weight)
         errors = data.new_zeros(self.steps)
         for step in range(self.steps):
-            drawn = data[torch.randint(len(data), (self.batch,), generator=generator)]
-            visible = drawn.to(precision, memory_format=torch.channels_last)
+            drawn = torch.randint(len(data), (self.batch,), generator=generator).to(data.device)
+            visible = rows.index_select(0, drawn).permute(0, 3, 1, 2).to(precision)
             hidden = crbm.hidden(visible)
             recalled = crbm.reconstruct(sample_hidden(hidden, generator).to(precision))
-            residual = (visible - recalled).to(data)
-            errors[step] = residual.square().mean()
             gradient = crbm.correlation(visible, hidden) - crbm.correlation(recalled, crbm.hidden(recalled))
             gradient /= hidden[:, 0].numel() * self.activity
             velocity.mul_(self.momentum).add_(gradient.renorm(2, 0, self.largest_step), alpha=self.rate)
             crbm.weight += velocity
+            residual = visible.sub_(recalled).to(data).permute(0, 2, 3, 1).flatten()
+            errors[step] = residual @ residual / len(residual)
             crbm.visible_bias += self.rate * residual.mean()
             active = hidden.permute(0, 2, 3, 1).flatten(0, 2).mean(0)
             crbm.hidden_bias += 0.2 * (self.activity / active).log().clamp(-1, 1)

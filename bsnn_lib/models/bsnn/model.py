@@ -244,7 +244,7 @@ class BSNN(ConceptLearner):
             return classifier.log_proba(attend(rows, selected, concepts[rivals]))
         kept = columns_of(selected, rows.shape[1])
         if self.second_look == "concept":
-            return -torch.cdist(*((part / classifier.scale)[:, kept] for part in (rows, concepts))).square()
+            return -torch.cdist((rows / classifier.scale)[:, kept], (concepts / classifier.scale)[:, kept]).square()
         if (key := (name, *rivals.nonzero()[:, 0].tolist())) not in self._memo:
             if "structures" not in self._memo:
                 learnt = self._rows(self.exemplars_ / 255, self.exemplars_[:0])
