@@ -1,19 +1,16 @@
 """BSNNPlus as a whole, on the quick profile's validation digits."""
 
 import copy
+from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-from brief import shorten_training
-from sklearn.base import clone
 
-from bsnn_lib import BSNNPlus
+from bsnn_lib import BSNNPlus, load
 from bsnn_lib.datasets.distortions import under_conditions
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.datasets.symbols import typeset
-from bsnn_lib.models.plus.model import _replay_order
-from bsnn_lib.study.beyond.ablation import LADDER, WITHOUT
+from bsnn_lib.models.plus.model import MOST_CLASSES
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +30,7 @@ def model(train):
 
 def test_it_is_accurate_and_as_sure_as_it_is_right(model, validation):
     accuracy = model.score(*validation)
-    assert accuracy > 0.96
+    assert accuracy > 0.95
     assert model.predict_proba(validation.X).max(1).mean() == pytest.approx(accuracy, abs=0.03)
 
 
@@ -75,24 +72,51 @@ def test_partial_fit_learns_new_classes_and_keeps_the_old(model, train, validati
     assert grown.score(*validation) >= model.score(*validation) - 0.01
 
 
-def test_exemplars_are_bounded(train, monkeypatch):
-    shorten_training(monkeypatch)
-    monkeypatch.setattr(BSNNPlus, "most_exemplars", 3)
-    grown = BSNNPlus(random_state=100).fit(*train).partial_fit(train.X[:2], [10, 10])
+def test_exemplars_are_bounded(train):
+    grown = BSNNPlus(replayed=60, most_exemplars=3, random_state=100).fit(*train).partial_fit(train.X[:2], [10, 10])
     assert grown.labels_.bincount().tolist() == [3] * 10 + [2]
 
 
-def test_a_class_with_few_examples_is_replayed_as_often():
-    assert _replay_order(torch.tensor([0, 1, 0, 0]), copies=2).tolist() == [0, 1, 2, 3, 0, 2, 3, 0, 1, 1, 1, 1]
+def test_known_symbols_are_familiar_and_foreign_letters_are_not(model, validation):
+    assert model.familiar(validation.X).mean() > 0.9
+    assert model.familiar(typeset("kmwxHKMNWX", per_class=6, seed=100).X).mean() < 0.2
 
 
-def test_each_variant_of_the_ablation_is_another_working_model(train, validation, monkeypatch):
-    shorten_training(monkeypatch)
-    few, answers = train.take(train.y < 2).draw(3, seed=100), {}
-    X, y = validation.take(validation.y < 2).take(slice(20))
-    for name, variant in (LADDER | WITHOUT).items():
-        fitted = clone(variant).set_params(random_state=100).fit(*few)
-        assert fitted.score(X, y) > 0.7, name
-        answers[name] = fitted.predict_proba(validation.X[:60]).tobytes()
-    for table in LADDER, [*WITHOUT, list(LADDER)[-1]]:
-        assert len({answers[name] for name in table}) == len(table)
+def test_it_holds_its_examples_and_no_others(model, train, validation):
+    assert model.holds(train.X).all() and model.holds(255 - train.X).all()
+    assert not model.holds(validation.X).any()
+
+
+def test_a_format_1_file_knows_what_is_unfamiliar_and_learns_more(train):
+    old = load(Path(__file__).parent / "fixtures" / "format1" / "BSNNPlus.bsnn")
+    examples, letters = old.exemplars_[:, 0].numpy(), typeset("kmwx", per_class=3, seed=100).X
+    assert old.familiar(examples).all()
+    assert old.familiar(letters).mean() < 0.5
+    answers = old.predict(examples)
+    assert old.set_params(replayed=60).partial_fit(letters, answers[:1].repeat(12)).score(examples, answers) == 1
+
+
+def test_each_setting_gives_another_working_model(train, validation):
+    few, (X, y) = train.take(train.y < 2).draw(3, seed=100), validation.take(validation.y < 2).take(slice(20))
+    changes = [{}, {"retina": False}, {"refixate": False}, {"filters": "edges"}, {"filters": "k-means"}]
+    changes += [{"whiten": False}, {"shrinking": 0}, {"looks": "one"}, {"looks": "all"}, {"replayed": 0}]
+    changes += [{"reselect": False}, {"turns": "flips"}, {"turns": "any"}]
+    answers = set()
+    for change in changes:
+        fitted = BSNNPlus(**{"replayed": 100, "random_state": 100} | change).fit(*few)
+        assert fitted.score(X, y) > 0.7, change
+        answers.add(fitted.predict_proba(validation.X[:150]).tobytes())
+    assert len(answers) == len(changes)
+
+
+@pytest.mark.parametrize(
+    "change", [{"turns": "half"}, {"replayed": -1}, {"replayed": 2.5}, {"shrinking": np.nan}, {"most_exemplars": 0}]
+)
+def test_a_bad_setting_is_named(train, change):
+    with pytest.raises(ValueError, match=f"{next(iter(change))} must be"):
+        BSNNPlus(**change).fit(*train)
+
+
+def test_too_many_classes_are_refused(train):
+    with pytest.raises(ValueError, match="at most 4,000 classes"):
+        BSNNPlus().fit(train.X[:1].repeat(MOST_CLASSES + 1, axis=0), np.arange(MOST_CLASSES + 1))

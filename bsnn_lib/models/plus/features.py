@@ -1,6 +1,6 @@
 """The features of BSNNPlus: edges and bars (episodic), parts made of them (semantic), and where they lie.
 
-Maps are (n, height, width, features): with the features last, every step runs over contiguous memory.
+Maps are (n, height, width, features).
 """
 
 import math
@@ -33,16 +33,15 @@ def edges_and_bars() -> Tensor:
     return F.normalize(filters - filters.mean(1, keepdim=True)).view(-1, 1, 7, 7)
 
 
-def correlate(maps: Tensor, filters: Tensor, stride: int = 1) -> Tensor:
-    """Filters (k, c, w, w) over (n, s, s, c) maps, giving (n, s / stride, s / stride, k)."""
+def correlate(maps: Tensor, filters: Tensor) -> Tensor:
+    """Filters (k, c, w, w) over (n, s, s, c) maps, giving (n, s, s, k)."""
     weight = torch.empty_like(filters, memory_format=torch.channels_last).copy_(filters)
-    return F.conv2d(maps.permute(0, 3, 1, 2), weight, None, stride, filters.shape[-1] // 2).permute(0, 2, 3, 1)
+    return F.conv2d(maps.permute(0, 3, 1, 2), weight, padding=filters.shape[-1] // 2).permute(0, 2, 3, 1)
 
 
-def respond(maps: Tensor, filters: Tensor, stride: int = 1) -> Tensor:
-    """`correlate`, after which the filters compete at each place: max(0, drive - RIVALRY × the strongest drive)."""
-    drive = correlate(maps, filters, stride)
-    return drive.sub(drive.amax(3, keepdim=True), alpha=RIVALRY).relu_()
+def compete(drive: Tensor, dim: int) -> Tensor:
+    """The filters, which lie along `dim`, compete at each place: max(0, drive - RIVALRY × the strongest drive)."""
+    return drive.sub(drive.amax(dim, keepdim=True), alpha=RIVALRY).relu_()
 
 
 @cache
@@ -64,14 +63,13 @@ def compress(responses: Tensor) -> Tensor:
     return (responses + FAINT).log_().mul_(COMPRESSION).exp_()
 
 
-def episodic_maps(images: Tensor, filters: Tensor) -> Tensor:
-    """(n, s, s) images to (n, s/2, s/2, k)."""
-    return compress(pool(respond(images[..., None], filters), images.shape[-1] // 2))
-
-
-def position_code(maps: Tensor, cells: int) -> Tensor:
-    """The PNeurons' compressed responses, as rows of unit length."""
-    return F.normalize(compress(pool(maps, cells)).flatten(1))
+def episodic_maps(images: Tensor, filters: Tensor, cells: int = 16, stride: int = 1) -> Tensor:
+    """(n, s, s) images to the filters' pooled and compressed responses, (n, cells, cells, k)."""
+    # So few filters compete faster with the features first, so this pools in that order too.
+    maps = compete(F.conv2d(images[:, None], filters, None, stride, filters.shape[-1] // 2), 1).flatten(0, 1)
+    tuning = _tuning(cells, maps.shape[-1], maps.device)
+    pooled = tuning.expand(len(maps), -1, -1).bmm(maps) @ tuning.T
+    return compress(pooled).unflatten(0, (len(images), -1)).permute(0, 2, 3, 1).contiguous()
 
 
 def learn_parts(episodic: Tensor, generator: torch.Generator, floor: float) -> tuple[Tensor, Tensor]:

@@ -10,31 +10,42 @@ PIECES = 112
 STIFFNESS = 2.2  # A shift across the whole image weighs as much as this difference in shape.
 
 
-def pieces_of(shapes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The strongest places of (n, s, s, d) maps: descriptors (n, PIECES, d + 2), shares of the ink, and indices."""
-    strength, index = torch.linalg.vector_norm(shapes, dim=3).flatten(1).topk(PIECES)
+def pieces_of(shapes: Tensor) -> Tensor:
+    """The strongest places of (n, s, s, d) maps of local shape, as (n, PIECES, d + 4).
+
+    The columns hold a piece's shape, its place, its share of the ink, and its index in the flattened map.
+    """
+    strength, index = torch.linalg.vector_norm(shapes, dim=3).flatten(1).topk(PIECES, sorted=False)
     strongest = shapes.flatten(1, 2).gather(1, index[..., None].expand(-1, -1, shapes.shape[3]))
     strongest /= (strength + 0.15 * strength.mean(1, keepdim=True))[..., None]
     at = STIFFNESS * centres_of(shapes.shape[1], shapes.device)
-    return torch.cat([strongest, torch.cartesian_prod(at, at)[index]], dim=2), F.normalize(strength, p=1), index
+    rest = torch.stack([F.normalize(strength, p=1), index.to(strength)], dim=2)
+    return torch.cat([strongest, torch.cartesian_prod(at, at)[index], rest], dim=2)
 
 
-def mismatch(images: Tensor, examples: Tensor, chosen: Tensor) -> Tensor:
-    """What each candidate leaves unexplained at each place, (n, candidates, s, s).
+def _distances(own: Tensor, theirs: Tensor) -> Tensor:
+    """Squared distances (n, ..., their pieces, own pieces), from pieces (n, PIECES, k) and (n, ..., PIECES, k)."""
+    a, b = own[..., :-2], theirs.flatten(1, -2)[..., :-2]
+    lengths = torch.linalg.vector_norm(b, dim=2, keepdim=True).square() + a.square().sum(2)[:, None]
+    return lengths.baddbmm_(b, a.mT, alpha=-2).view(*theirs.shape[:-1], PIECES)
 
-    `images` and `examples` are maps of local shape; `chosen` (n, candidates, m) names each candidate's examples.
+
+def unexplained(own: Tensor, theirs: Tensor) -> Tensor:
+    """What each candidate's m examples, (n, candidates, m, PIECES, k), leave of each piece: (n, candidates, PIECES).
+
     A piece costs its share of the ink, times the fourth power of its distance to the nearest piece of any of them.
     """
-    (own, share, index), theirs = pieces_of(images), pieces_of(examples)[0]
-    lengths = theirs.square().sum(2, keepdim=True)
-    # One image at a time keeps the table of distances in the CPU's cache.
-    nearest = [
-        torch.addmm(lengths[some].view(-1, 1), theirs.index_select(0, some).flatten(0, 1), pieces.T, alpha=-2)
-        .view(chosen.shape[1], -1, PIECES)
-        .amin(1)
-        for pieces, some in zip(own, chosen.flatten(1), strict=True)
-    ]
-    cost = (torch.stack(nearest) + own.square().sum(2)[:, None]).square() * share[:, None]
-    side = images.shape[1]
-    maps = cost.new_zeros(*cost.shape[:2], side * side).scatter_(2, index[:, None].expand_as(cost), cost)
-    return maps.unflatten(2, (side, side))
+    return _distances(own, theirs).flatten(2, 3).amin(2).square() * own[:, None, :, -2]
+
+
+def mismatch(own: Tensor, theirs: Tensor) -> Tensor:
+    """The logarithm of all that each candidate leaves unexplained, (n, candidates)."""
+    return (unexplained(own, theirs).sum(2) + 1e-4).log()
+
+
+def mutual_mismatch(own: Tensor, theirs: Tensor) -> Tensor:
+    """`mismatch`, joined by what the image lacks of each example: an 8 explains a 3, which is only part of it."""
+    distances = _distances(own, theirs)
+    extra = (distances.flatten(2, 3).amin(2).square() * own[:, None, :, -2]).sum(2)
+    lacking = ((distances.amin(4).square() * theirs[..., -2]).sum(3) + 1e-4).log()
+    return ((extra + 1e-4).log() + 2 * lacking.amin(2) + lacking.mean(2)) / 4

@@ -1,5 +1,6 @@
 """The read-out of BSNNPlus: kernel ridge regression from features to class scores."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bsnn_lib.imaging.chunks import in_chunks
+from bsnn_lib.models.plus.replay import rank_in_class
 
 COMPONENTS = 160
 GAMMA = 1.2
@@ -17,11 +19,13 @@ SHRINKING = 50.0  # A direction that holds a share v of the variance within clas
 FIRST_LANDMARKS, MORE_LANDMARKS, ROUNDS = 3000, 1000, 4
 SURE = 0.8  # the lead of a row's own class above which the row has little to teach
 MOST_FOR_AXES = 10_000
+MANY_CLASSES = 300
 
 
 def kernel(codes: Tensor, landmarks: Tensor) -> Tensor:
     """exp(-γ ‖a - b‖² / 2), for rows of unit length."""
-    return torch.addmm(codes.new_tensor(-GAMMA), codes, landmarks.T, alpha=GAMMA).exp_()
+    rate = GAMMA / math.log(2)  # On a CPU, powers of two are faster than those of e.
+    return ((rate * codes) @ landmarks.T).sub_(rate).exp2_()
 
 
 def ridge_weights(codes: Tensor, labels: Tensor, classes: int) -> Tensor:
@@ -31,6 +35,21 @@ def ridge_weights(codes: Tensor, labels: Tensor, classes: int) -> Tensor:
     lower = torch.linalg.cholesky(gram)
     halfway = torch.linalg.solve_triangular(lower, F.one_hot(labels, classes).to(gram) - 1 / classes, upper=False)
     return torch.linalg.solve_triangular(lower.T, halfway, upper=True).contiguous()
+
+
+def class_means(rows: Tensor, labels: Tensor) -> Tensor:
+    """(classes, k) from (n, k) rows."""
+    sizes = labels.bincount()[:, None]
+    return rows.new_zeros(len(sizes), rows.shape[1]).index_add_(0, labels, rows) / sizes.clamp_min(1)
+
+
+def metric(rows: Tensor, labels: Tensor, shrinking: float) -> Tensor:
+    """A matrix that shrinks the directions in which (n, k) rows of one class differ."""
+    within = rows - class_means(rows, labels)[labels]
+    scatter = within.T @ within
+    identity = torch.eye(len(scatter), device=rows.device)
+    lower = torch.linalg.cholesky(shrinking * scatter / scatter.trace().clamp_min(1e-12) + identity)
+    return torch.linalg.solve_triangular(lower, identity, upper=False).T
 
 
 def own_lead(scores: Tensor, labels: Tensor) -> Tensor:
@@ -50,30 +69,26 @@ class Readout:
     landmarks: Tensor  # (m, COMPONENTS): their codes
     weights: Tensor  # (m, classes)
 
-    @staticmethod
-    def metric(rows: Tensor, labels: Tensor, classes: int) -> Tensor:
-        """A matrix that shrinks the directions in which (n, k) rows of one class differ."""
-        members = F.one_hot(labels, classes).to(rows)
-        within = rows - members @ (F.normalize(members.T, p=1) @ rows)
-        scatter = within.T @ within
-        identity = torch.eye(len(scatter), device=rows.device)
-        lower = torch.linalg.cholesky(SHRINKING * scatter / scatter.trace().clamp_min(1e-12) + identity)
-        return torch.linalg.solve_triangular(lower, identity, upper=False).T
-
     @classmethod
-    def fit(cls, features: Tensor, labels: Tensor, classes: int, generator: torch.Generator) -> Self:
+    def fit(
+        cls, features: Tensor, labels: Tensor, classes: int, generator: torch.Generator, shrinking: float = SHRINKING
+    ) -> Self:
         """From (n, d) features of any scale, and (n,) labels in range(classes)."""
         order = torch.randperm(len(features), generator=generator).to(features.device)
+        order = order[rank_in_class(labels[order]).argsort(stable=True)]  # The classes take turns, so none is left out.
         mean, some = features.mean(0), order[:MOST_FOR_AXES]
         sample = features[some].sub_(mean)
         # One step of subspace iteration comes near enough to the principal components.
         axes = torch.linalg.qr(sample.T @ (sample @ sample[:COMPONENTS].T)).Q
-        axes = axes @ cls.metric(sample @ axes, labels[some], classes)
+        axes = axes @ metric(sample @ axes, labels[some], shrinking)
         codes = F.normalize(features @ axes - mean @ axes)
 
-        rows, waiting = order[:FIRST_LANDMARKS], order[FIRST_LANDMARKS:]
+        # With many classes, a round costs more than it brings: all the landmarks are taken at once.
+        rounds = ROUNDS if classes <= MANY_CLASSES else 0
+        first = max(FIRST_LANDMARKS + (ROUNDS - rounds) * MORE_LANDMARKS, 2 * classes)
+        rows, waiting = order[:first], order[first:]
         weights = ridge_weights(codes[rows], labels[rows], classes)
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             lead = _leads(codes, labels, codes[rows], weights, waiting)
             count = min(MORE_LANDMARKS, int((lead < SURE).sum()))
             if count == 0:

@@ -2,11 +2,27 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from bsnn_lib.datasets.arrays import Labelled, unit_range
+from bsnn_lib.imaging.warps import dilate
+from bsnn_lib.models.plus.ground import STRONG, ink_of
 from bsnn_lib.models.plus.model import BSNNPlus
+from bsnn_lib.models.plus.pathways import integrated
 from bsnn_lib.models.plus.readout import own_lead
-from bsnn_lib.study.beyond.stand_in import stand_in
+from bsnn_lib.models.plus.retina import fixate
+
+
+def stand_in(model: BSNNPlus, images: Tensor) -> Tensor:
+    """The model's own (n, classes) scores before re-selection, for small (n, h, w) images of light ink on dark.
+
+    Only telling figure from ground has no gradient. It passes one straight through, on and beside strong ink;
+    farther out it wipes what an attack adds.
+    """
+    with torch.no_grad():
+        ink = ink_of(images)
+        reach = dilate((ink > STRONG).float())
+    return integrated(model.vision_, model.readouts_, fixate(ink + reach * (images - images.detach())), model.leads_)
 
 
 def gradient_attack(model: BSNNPlus, digits: Labelled, bound: float, steps: int) -> np.ndarray:
