@@ -15,12 +15,15 @@ from bsnn_lib.study.statistics import DEPENDS, FAILS, HOLDS, INCONCLUSIVE, verdi
 
 # All are parameters of BSNN but the last two: the images that block 1 learns from, and the attack's bound.
 SPACE: dict[str, tuple[Any, ...]] = {
+    "width1": (7, 9),
+    "width2": (4, 5),
     "local_mean_width": (2, 3, 5),
-    "input_gain": (4, 6, 8),
-    "pooled_gain": (3, 5, 8),
+    "input_gain": (4, 9, 18),
+    "pooled_gain": (1.2, 2, 3),
     "filter_start": ("kmeans", "random"),
-    "cd_steps": (50, 100),
-    "activity": (0.02, 0.035, 0.05),
+    "learning_rate": (0.03, 0.1),
+    "activity": (0.02, 0.04, 0.065),
+    "activity2": (0.008, 0.02, 0.04),
     "recall_up_to": (0, 10),
     "patches": ("centred", "unit", "raw"),
     "semantic_map": ("mean", "max", "filter"),
@@ -28,7 +31,7 @@ SPACE: dict[str, tuple[Any, ...]] = {
     "C": (10, 100, 1000),
     "fusion": ("learnt", "product"),
     "cumulative": (False, True),
-    "closeness": (0.1, 0.5),
+    "closeness": (0.5, 0.8),
     "second_look": ("mask", "classifier", "classifier_alone", "concept"),
     "block1_images": ("training", "pool"),
     "bound": (0.1, 0.2, 0.3),
@@ -51,10 +54,11 @@ def _tasks(study: Study, number: int, reading: dict[str, Any], tests: dict[str, 
     model = study.bsnn(**{name: reading[name] for name in list(SPACE)[:-2]})
     for pool, datasets in (study.digits.pool, ["mnist", "ambiguous"]), (study.faces.pool, ["faces"]):
         paper = PAPER[datasets[0]].sizes
-        # Contrastive divergence is shown 1,600 images in all, so a larger sample of the pool would add nothing.
-        unlabelled = pool.draw(1600 // len(set(pool.y)), seed=1000).X if reading["block1_images"] == "pool" else None
+        # Contrastive divergence is shown 800 images in all, so a larger sample of the pool would add nothing.
+        unlabelled = pool.draw(800 // len(set(pool.y)), seed=1000).X if reading["block1_images"] == "pool" else None
         named = {f"{number} {dataset}": tests[dataset] for dataset in datasets}
-        sizes = study.sizes or list(paper[: study.choose(quick=1, full=None)])
+        # At 100 faces a class every row is near zero, and the fits are the costliest.
+        sizes = study.sizes or list(paper[: study.choose(quick=1, full=2 if "faces" in datasets else 3)])
         groups.append([Task("", model, seed, pool.draw(size, seed), named, unlabelled) for size in sizes])
     return groups
 
@@ -62,10 +66,10 @@ def _tasks(study: Study, number: int, reading: dict[str, Any], tests: dict[str, 
 def run_readings(study: Study) -> pd.DataFrame:
     """readings.csv: each reading's choices, its clean error, whether it is kept, and each claim's difference.
 
-    A reading runs on one seed, and on every fifth test digit and fourth test face.
+    A reading runs on one seed, with a tenth of the test digits and a quarter of the faces in the full profile.
     """
     readings = sample_readings(study.choose(quick=3, full=60))
-    digits, faces = study.digits.test.take(slice(None, None, study.choose(quick=3, full=5))), study.faces.test
+    digits, faces = study.digits.test.take(slice(None, None, study.choose(quick=3, full=10))), study.faces.test
     victims = study.seeds[: study.choose(quick=1, full=VICTIMS)]
     attacks = [(victims[number % len(victims)], bound) for number, bound in enumerate(readings.bound)]
     groups = []
