@@ -14,6 +14,8 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from bsnn_lib.datasets.arrays import LARGEST_IMAGE, SMALLEST_SIDE
 
 pillow_heif.register_heif_opener()
+# Blocks of this size go back to the system when they are freed. With smaller ones, each thread would keep its peak.
+Image.core.set_block_size(64 * 2**20)
 
 # Pillow knows more formats, but hands some of them to other programs.
 FORMATS = ("PNG", "JPEG", "TIFF", "GIF", "BMP", "WEBP", "HEIF", "AVIF", "PPM")
@@ -98,15 +100,18 @@ def _from_array(values: np.ndarray) -> Image.Image:
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    """A copy in L, RGB, RGBA or F, within LONGEST_SIDE. It is made in strips, to spare a second one at full size."""
+    """A copy in L, RGB, RGBA or F, within LONGEST_SIDE. Shrinking in strips spares a second one at full size."""
     image.load()
     grey = image.mode in ("1", "L")
     mode = "F" if image.mode[0] in "IF" else "RGBA" if image.has_transparency_data else "L" if grey else "RGB"
     factor = math.ceil(max(image.size) / LONGEST_SIDE)
-    picture = Image.new(mode, (math.ceil(image.width / factor), math.ceil(image.height / factor)))
-    for top in range(0, picture.height, 256):
-        strip = image.crop((0, top * factor, image.width, min((top + 256) * factor, image.height)))
-        picture.paste(strip.convert(mode).reduce(factor), (0, top))
+    if factor == 1:
+        picture = image.convert(mode)
+    else:
+        picture = Image.new(mode, (math.ceil(image.width / factor), math.ceil(image.height / factor)))
+        for top in range(0, picture.height, 256):
+            strip = image.crop((0, top * factor, image.width, min((top + 256) * factor, image.height)))
+            picture.paste(strip.convert(mode).reduce(factor), (0, top))
     with suppress(Exception):  # No orientation, or damaged metadata: a viewer shows the picture as it is stored.
         return picture.transpose(TURNS[image.getexif()[ExifTags.Base.Orientation]])
     return picture

@@ -32,6 +32,7 @@ def symbols_in(pictures: Sequence[Image.Image]) -> list[np.ndarray | str]:
         inks[unsettled], holds[unsettled] = _look([pictures[i].crop(boxes[i].tolist()) for i in unsettled])
         # From afar, one symbol may look like many. But a closer look at a blank would only make a symbol of a speck.
         hopeful = (holds[:, network.BLANK] < 0.5) & (holds[:, network.MANY] < 0.95) & (remaining > 0)
+        hopeful &= sizes.max(1) > network.SIDE  # Smaller pictures have no more detail to show.
         better = {i: box for i in unsettled if hopeful[i] and (box := _better_box(inks[i], boxes[i], sizes[i]))}
         if not better:
             break

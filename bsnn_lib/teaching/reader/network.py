@@ -26,13 +26,15 @@ def glance(picture: Image.Image) -> tuple[np.ndarray, np.ndarray]:
     parts = min(max(round(max(picture.size) / SIDE), 1), 4)
     grey = _grey(np.asarray(picture.resize((parts * SIDE,) * 2, Image.Resampling.BILINEAR), np.float32) / 255)
     cells = grey.reshape(SIDE, parts, SIDE, parts).transpose(1, 3, 0, 2).reshape(-1, SIDE, SIDE).copy()
-    mean = cells.mean(0)
-    planes = np.stack([mean - mean.mean(), cells.max(0) - mean, cells.min(0) - mean])
-    contrast = mean.std() + 0.002
-    planes[0] /= contrast
-    planes[1:] /= planes[1:].std() + 0.1 * contrast
-    facts = [np.log(10 * contrast), 4 * mean.mean() - 2, np.log(picture.width / picture.height)]
-    return np.arcsinh(planes), np.array(facts, np.float32)
+    mean = cells.mean(0) if parts > 1 else grey
+    tone, contrast = mean.mean(), mean.std() + 0.002
+    planes = np.zeros((3, SIDE, SIDE), np.float32)
+    planes[0] = np.arcsinh((mean - tone) / contrast)
+    if parts > 1:
+        extremes = np.stack([cells.max(0), cells.min(0)]) - mean
+        planes[1:] = np.arcsinh(extremes / (extremes.std() + 0.1 * contrast))
+    facts = [np.log(10 * contrast), 4 * tone - 2, np.log(picture.width / picture.height)]
+    return planes, np.array(facts, np.float32)
 
 
 def _grey(colours: np.ndarray) -> np.ndarray:
@@ -82,4 +84,7 @@ def pretrained() -> Reader:
     with torch.random.fork_rng(devices=[]):  # Building a network draws from the caller's random numbers.
         reader = Reader()
     reader.load_state_dict(load_file(WEIGHTS))
-    return reader.float().eval().requires_grad_(False)
+    for layer in list(reader.float().eval().modules()):
+        if isinstance(layer, nn.Sequential) and isinstance(layer[1], nn.BatchNorm2d):
+            layer[0] = nn.utils.fuse_conv_bn_eval(layer[0], layer.pop(1))  # type: ignore[type-var]
+    return reader.requires_grad_(False)
