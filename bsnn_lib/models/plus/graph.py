@@ -1,0 +1,94 @@
+"""The graph of a pile: each image is joined to those most like it. Nothing here needs a label to build."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy import sparse
+from sklearn.neighbors import NearestNeighbors
+from torch import Tensor
+
+from bsnn_lib.imaging.chunks import in_chunks
+from bsnn_lib.models.plus.pathways import Vision
+from bsnn_lib.progress import progress
+
+WEIGHTS = {"semantic": 1.0, "upright": 0.5}  # of each pathway in a code
+COMPONENTS, SAMPLE = 100, 1500
+SHRINKING = 200.0  # A direction that holds a share v of what replay changes shrinks by √(1 + SHRINKING v).
+
+
+@dataclass
+class Coder:
+    """From fixated ink to codes: two pathways' principal components, shrunk where replay moves them."""
+
+    vision: Vision
+    means: dict[str, Tensor]
+    axes: dict[str, Tensor]
+
+    @classmethod
+    def fit(cls, vision: Vision, seen: Tensor, generator: torch.Generator) -> Self:
+        # A small pile is replayed several times over.
+        order = torch.randperm(len(seen), generator=generator)
+        chosen, turns = order[:SAMPLE], torch.arange(min(SAMPLE, 10 * len(seen))) % len(seen)
+        coder = cls(vision, {}, {})
+        for name in WEIGHTS:
+            viewed, features = vision.view(name, seen[chosen]), partial(vision.features, name)
+            still = in_chunks(features, viewed, 50)[turns]
+            moved = in_chunks(features, vision.replay(name, viewed[turns], generator), 50)
+            coder.means[name] = still.mean(0)
+            rows = torch.cat([moved, still]) - coder.means[name]
+            axes = torch.linalg.eigh(rows.T @ rows).eigenvectors[:, -COMPONENTS:]
+            change = (moved - still) @ axes
+            variance, directions = torch.linalg.eigh(change.T @ change)
+            coder.axes[name] = axes @ directions * (1 + SHRINKING * F.normalize(variance, p=1, dim=0)).rsqrt()
+        return coder
+
+    def encode(self, seen: Tensor) -> Tensor:
+        """(n, 2 × COMPONENTS) rows of unit length."""
+
+        def part(name: str, some: Tensor) -> Tensor:
+            return WEIGHTS[name] * F.normalize((self.vision.describe(name, some) - self.means[name]) @ self.axes[name])
+
+        chunks = progress(seen.split(500), "describing the pile")
+        return F.normalize(torch.cat([torch.cat([part(name, some) for name in WEIGHTS], dim=1) for some in chunks]))
+
+
+def distinct(seen: Tensor) -> np.ndarray:
+    """The rows that repeat no earlier one. Copies would be each other's only neighbours."""
+    first: dict[bytes, int] = {}
+    for row, picture in enumerate(in_chunks(lambda some: (255 * some).round().byte(), seen, 500).cpu().numpy()):
+        first.setdefault(picture.tobytes(), row)
+    return np.array(list(first.values()))
+
+
+def neighbour_graph(codes: np.ndarray, neighbours: int) -> sparse.csr_array:
+    """Symmetric weights (n, n). Each end of an edge gives exp(-4 d² / r²), where r reaches its farthest neighbour."""
+    neighbours = min(neighbours, len(codes) - 1)
+    search = NearestNeighbors(n_neighbors=neighbours + 1, algorithm="brute").fit(codes)
+    found = [search.kneighbors(codes[row : row + 4000]) for row in progress(range(0, len(codes), 4000), "linking")]
+    distances, nearest = (np.concatenate(part)[:, 1:] for part in zip(*found, strict=True))
+    weights = np.exp(-4 * (distances / distances[:, -1:].clip(1e-3)) ** 2).astype(np.float32)
+    starts = neighbours * np.arange(len(codes) + 1)
+    graph = sparse.csr_array((weights.ravel(), nearest.ravel(), starts), shape=(len(codes), len(codes)))
+    return (graph + graph.T).astype(np.float32)
+
+
+def diffuse(graph: sparse.csr_array, values: np.ndarray, steps: int, keep: float = 0.0) -> np.ndarray:
+    """Each step gives a row of (n, k) values its neighbours' mean, but for a share `keep` of what it began with."""
+    walk, spread = sparse.diags_array((1 - keep) / graph.sum(1)) @ graph, values
+    for _ in range(steps):
+        spread = walk @ spread + keep * values
+    return spread
+
+
+def poisson(graph: sparse.csr_array, sources: np.ndarray, steps: int = 100) -> np.ndarray:
+    """Poisson learning (Calder et al., 2020): (n, classes) potentials, each class pouring in the same amount."""
+    degree, poured = graph.sum(1)[:, None], sources / sources.sum(0)
+    walk, inflow = sparse.diags_array(1 / degree[:, 0]) @ graph, (poured - poured.mean(1, keepdims=True)) / degree
+    potentials = np.zeros_like(inflow)
+    for _ in range(steps):
+        potentials = walk @ potentials + inflow
+    return potentials
