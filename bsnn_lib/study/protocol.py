@@ -105,7 +105,7 @@ class Study:
         return seeded(model, seed).set_params(**{name: device for name in model.get_params() if name == "device"})
 
     def fitted(self, model: Value) -> Value:
-        """`model`, fitted to the draw of `per_class` digits that `seed` fixes. It stays on the CPU, to be looked into."""
+        """`model`, fitted to the draw of `per_class` digits that `seed` fixes. It stays on the CPU."""
         draw = self.digits.pool.draw(self.per_class, self.seed)
         return run_cached(self.out / "cache", [fit_job(seeded(model, self.seed), *draw)])[0]
 
@@ -117,10 +117,10 @@ class Study:
         """`function(*arguments)` for each job, cached and in parallel."""
         return run_cached(self.out / "cache", [Job(function, *arguments) for arguments in jobs])
 
-    def runs(self, tasks: Sequence[Task]) -> pd.DataFrame:
-        """`run_tasks` on the run's device. A BSNN whose name is empty gives all its rows of the paper's tables."""
+    def runs(self, tasks: Sequence[Task], tolerated: tuple = ()) -> pd.DataFrame:
+        """`run_tasks` on the run's device. A BSNN whose name is empty gives all its rows of the tables."""
         on_device = [task._replace(model=self.seeded(task.model, task.seed)) for task in tasks]
-        return run_tasks(on_device, self.out / "cache", STAGES)
+        return run_tasks(on_device, self.out / "cache", STAGES, tolerated)
 
     def grid(
         self,

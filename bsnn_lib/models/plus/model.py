@@ -41,6 +41,7 @@ MATCHED = 8  # how many of a candidate's nearest exemplars are matched with the 
 MATCH = 0.08  # the weight of the log mismatch against the scores, times the root of the number matched
 # The mutual mismatch of handwriting with one example, its deviation, and its fall with the log of the examples.
 USUAL_MISMATCH, DEVIATION, FALL = -3.3, 0.55, 0.4
+WEAK_SCORE = 0.7  # Where a clear case scores 1, a lower score than this adds to an image's unfamiliarity.
 CHOICES = {
     "turns": ("auto", *POSES),
     "marks": ("auto", "specks", "parts"),
@@ -251,7 +252,7 @@ class BSNNPlus(ConceptLearner):
 
     def _learn_pile(self, glimpses: Tensor, labels: Tensor, pile: Tensor, generator: torch.Generator) -> None:
         batches = progress(pile.split(chunk_size(self.batch_size, pile.device)), "judging the pile")
-        judged = [(self._proba(batch), self._unfamiliarity(batch)) for batch in batches]
+        judged = [(self._proba(batch), self._unfamiliarity(batch, by_score=False)) for batch in batches]
         proba, unfamiliarity = map(torch.cat, zip(*judged, strict=True))
         seen, pile_seen = self._ink(glimpses), self._ink(pile)
         rows, given = label_pile(self.vision_, seen, labels, pile_seen, proba, unfamiliarity, generator)
@@ -354,13 +355,18 @@ class BSNNPlus(ConceptLearner):
         shared = (sharpness * revised).log_softmax(1) + (sharpness * leading).logsumexp(1, keepdim=True)
         return scores.scatter(1, candidates, shared / sharpness)
 
-    def _unfamiliarity(self, glimpses: Tensor) -> Tensor:
+    def _unfamiliarity(self, glimpses: Tensor, by_score: bool = True) -> Tensor:
         if self.waiting_ is not None:
             raise ValueError("the model has learnt nothing yet: it needs examples of a second class")
-        seen = self._ink(glimpses)
-        likeliest = self._first_scores(glimpses).argmax(1, keepdim=True)
+        seen, scores = self._ink(glimpses), self._first_scores(glimpses)
+        likeliest = scores.argmax(1, keepdim=True)
         nearest = self._nearest(self._encode(seen), likeliest, equal=False)
-        return (self._match(mutual_mismatch, seen, nearest) - self.most_mismatch_[likeliest])[:, 0].exp()
+        excess = self._match(mutual_mismatch, seen, nearest) - self.most_mismatch_[likeliest]
+        if by_score:  # Not for a pile, whose rare styles score low, and are the very ones to learn.
+            if self.placement_ is not None:
+                scores -= self.placement_.scores(_unpacked(glimpses)[1])
+            excess += WEAK_SCORE - scores.gather(1, likeliest) - 1 / scores.shape[1]
+        return excess[:, 0].exp()
 
     def _encode(self, seen: Tensor) -> Tensor:
         name, readout = next(iter(self.readouts_.items()))

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from bsnn_lib.study.figures.plots import BLUE, BROWN, GREEN, GREY, INDIGO, ORANGE, PAGE, SKY, STYLES, WINE, wrapped
 from bsnn_lib.study.running.shipped import published
 
-OTHER_STYLES = list(zip([ORANGE, INDIGO, GREEN, WINE, SKY, BROWN, GREY], "sP^Xv*<", cycle(["-", "--"])))
+OTHER_STYLES = list(zip([GREEN, ORANGE, INDIGO, WINE, SKY, BROWN, GREY], "sP<X>*h", cycle(["-", "--"])))
 
 
 def curves(axes: Axes, summary: pd.DataFrame, x: str, xlabel: str, ylabel: str = "error (%)") -> None:
@@ -56,7 +56,9 @@ def plot_table(table: pd.DataFrame, size: tuple[float, float] = (PAGE, 3.2)) -> 
     ticks = [0, 1, 5, 10, 20, 40, 70, 100] if size[0] / len(sizes) > 1.8 else [0, 10, 50]
     for panel, (per_class, rows) in zip(axes[0], table.groupby("per_class"), strict=True):
         place, arms = rows.model.map(models.index), (rows[["ci_low", "ci_high"]].T - rows["mean"]).abs()
-        panel.errorbar(rows["mean"], place, xerr=arms, fmt="o", ms=3, color=BLUE, label="ours, with its 95% interval")
+        panel.errorbar(
+            rows["mean"], place, xerr=arms.to_numpy(), fmt="o", ms=3, color=BLUE, label="ours, with its 95% interval"
+        )
         panel.plot(rows.paper, place, "D", ms=4.5, color="black", fillstyle="none", mew=0.7, label="the paper")
         panel.set_xscale("function", functions=(lambda x: np.sign(x) * abs(x) ** 0.5, lambda x: x * abs(x)))
         panel.set(title=f"{per_class} per class", xlim=(-0.15, 100), xticks=ticks)

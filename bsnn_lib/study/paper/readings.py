@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from bsnn_lib.models.bsnn.crbm import DivergenceError
 from bsnn_lib.models.hmax import HMAX
-from bsnn_lib.study.paper.claims import claims_of, differences, paper_difference, side_evidence
+from bsnn_lib.study.paper.claims import CONTROL, claims_of, differences, paper_difference, side_evidence
 from bsnn_lib.study.paper.printed import INTEGRATED, PAPER
 from bsnn_lib.study.protocol import Study
 from bsnn_lib.study.running.tasks import Task
@@ -78,14 +79,24 @@ def run_readings(study: Study) -> pd.DataFrame:
         groups += _tasks(study, number, readings.to_dict("records")[number], tests)
     tasks = [task for group in groups for task in group]
     tasks += [task._replace(name="HMAX 1999", model=HMAX("1999"), unlabelled=None) for task in tasks]
-    runs = pd.concat([study.runs(tasks), side_evidence(study, [group[0] for group in groups])], ignore_index=True)
+    runs = study.runs(tasks, tolerated=(DivergenceError,))
+    # A reading whose block 1 diverges lacks some runs. It gets no differences, and is not kept.
+    made = runs.dataset[runs.model == INTEGRATED].value_counts()
+    whole = [group for group in groups if all(made.get(name) == len(group) for name in group[0].tests)]
+    runs = pd.concat([runs, side_evidence(study, [group[0] for group in whole])], ignore_index=True)
     runs[["reading", "dataset"]] = runs.dataset.str.split(expand=True)
 
-    claims, by_reading = claims_of(study.bsnn()), runs.astype({"reading": int}).groupby("reading")
-    found = pd.DataFrame({claim.text: differences(some, claim).mean() for claim in claims} for _, some in by_reading)
-    clean = [some[(some.dataset == "mnist") & (some.model == INTEGRATED)].error.mean() for _, some in by_reading]
-    # The first claim is that the clean error reaches the paper's. At sizes that the paper lacks, all are kept.
-    return readings.assign(clean_error=clean, kept=~(found[claims[0].text] > 0)).join(found)
+    claims, found = claims_of(study.bsnn()), {}
+    for number, some in runs.groupby(runs.reading.astype(int)):
+        if set(some.dataset[some.model == CONTROL]) == set(PAPER):
+            clean = some[(some.dataset == "mnist") & (some.model == INTEGRATED)].error.mean()
+            means = {claim.text: differences(some, claim).mean() for claim in claims}
+            # The first claim is that the clean error reaches the paper's. At sizes that the paper lacks, all are kept.
+            found[number] = {"clean_error": clean, "kept": not means[claims[0].text] > 0} | means
+    table = readings.join(
+        pd.DataFrame(list(found.values()), list(found), ["clean_error", "kept", *(c.text for c in claims)])
+    )
+    return table.assign(kept=table.kept.eq(True))
 
 
 def main_choice(kept: pd.DataFrame, claim: str) -> tuple[str, float]:

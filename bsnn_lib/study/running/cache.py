@@ -100,7 +100,7 @@ def _result(folder: Path | None, job: Job, known: dict[Job, Any]) -> Any:
     return known[job]
 
 
-def _work(index: int, folder: Path | None, job: Job) -> tuple[int, Any]:
+def _work(index: int, folder: Path | None, job: Job, tolerated: tuple) -> tuple[int, Any]:
     if code_key(job.modules) != job.code:
         raise RuntimeError(
             "a worker has other code, constants or library versions than this process: restart both. "
@@ -113,6 +113,8 @@ def _work(index: int, folder: Path | None, job: Job) -> tuple[int, Any]:
         try:
             with threadpool_limits(1):
                 return index, _result(folder, job, {})
+        except tolerated:
+            return index, None
         finally:
             torch.set_num_threads(threads)
 
@@ -131,10 +133,13 @@ def _finished(pending: list[tuple]) -> Iterator[tuple[int, Any]]:
         yield from parallel(joblib.delayed(_work)(*work) for work in pending)
 
 
-def run_cached(folder: Path | None, jobs: Sequence[Job]) -> list:
-    """Each job's result. Every result on the way is stored in `folder` as it arrives, so a killed run resumes."""
+def run_cached(folder: Path | None, jobs: Sequence[Job], tolerated: tuple[type[Exception], ...] = ()) -> list:
+    """Each job's result. Every result on the way is stored in `folder` as it arrives, so a killed run resumes.
+
+    A job that raises a `tolerated` error gives None.
+    """
     results = [_stored(folder, job) for job in jobs]
-    pending = [(index, folder, job) for index, job in enumerate(jobs) if results[index] is _MISSING]
+    pending = [(index, folder, job, tolerated) for index, job in enumerate(jobs) if results[index] is _MISSING]
     if pending:
         description = pending[0][2].function.__name__.replace("_", " ")
         for index, result in progress(_finished(pending), description, len(pending), delay=0):

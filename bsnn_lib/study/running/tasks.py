@@ -84,15 +84,18 @@ def _job(task: Task, by_stage: bool) -> Job:
     )
 
 
-def run_tasks(tasks: Sequence[Task], cache: Path | None, stages: Mapping[str, str] | None = None) -> pd.DataFrame:
+def run_tasks(
+    tasks: Sequence[Task], cache: Path | None, stages: Mapping[str, str] | None = None, tolerated: tuple = ()
+) -> pd.DataFrame:
     """One row a run: the COLUMNS, with the error in percent, and the arrays `answers` and `truth`.
 
-    Given the rows' names for a BSNN's `stages`, a task whose name is empty gives a row for each.
+    Given the rows' names for a BSNN's `stages`, a task whose name is empty gives a row for each. One that raises a
+    `tolerated` error gives none.
     """
-    results, runs = run_cached(cache, [_job(task, bool(stages) and not task.name) for task in tasks]), []
+    results, runs = run_cached(cache, [_job(task, bool(stages) and not task.name) for task in tasks], tolerated), []
     for (name, _, seed, train, tests, _), result in zip(tasks, results, strict=True):
         size = len(train.y) // len(np.unique(train.y))
-        for (dataset, (_, truth)), by_stage in zip(tests.items(), result, strict=True):
+        for (dataset, (_, truth)), by_stage in zip(tests.items(), result or [], strict=False):
             for stage, said in by_stage.items():
                 row = (stages or {}).get(stage, name)
                 runs.append((dataset, row, size, seed, 100 * np.mean(said != truth), len(truth), said, truth))
