@@ -14,10 +14,7 @@ from bsnn_lib.models.plus.pathways import Vision
 from bsnn_lib.models.plus.readout import Readout
 from bsnn_lib.models.plus.replay import deform
 
-FEWEST, MANY = (
-    4,
-    40,
-)  # images in the pile for each class: too few to use, and enough for neighbours to outvote the model
+FEWEST, MANY = 4, 40  # pile images for each class: too few to use, and enough for neighbours to outvote the model
 CROSSING = 0.03  # Classes are clearly apart if less than this share of the edges' weight runs between them.
 CORE = 0.7  # the most typical share of a class
 MOST_IN_CORE, MOST_KEPT = 100, 200  # of each class
@@ -117,8 +114,9 @@ def label_pile(
     rows = distinct(torch.cat([seen, pile])) - taught
     rows = rows[rows >= 0]
     # A turned symbol is no neighbour of an upright one, so where symbols may turn the graph says little.
+    # A few filled objects cluster by their lighting.
     many, upright = len(rows) >= MANY * classes, vision.turns == "none"
-    if len(rows) < FEWEST * classes or not (many or upright):
+    if len(rows) < FEWEST * classes or not (many or (upright and not vision.filled)):
         return labels[:0], labels[:0]
     images = torch.cat([seen, pile[rows]])
     alone = np.concatenate([_one_hot(known, classes), proba[rows].cpu().numpy()])
