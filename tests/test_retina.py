@@ -41,7 +41,7 @@ def test_dilation_is_max_pooling():
 def test_resampling_by_a_quarter_turn_and_a_shift():
     images, turn = noise(2, 8, 8), torch.tensor([[[0.0, -1], [1, 0]]] * 2)
     torch.testing.assert_close(resample(images, turn, torch.zeros(2, 2, 1, 1)), images.rot90(1, (1, 2)))
-    shifted = resample(images, torch.eye(2).expand(2, 2, 2), torch.tensor([1.0, 0]).view(1, 2, 1, 1))
+    shifted = resample(images, torch.eye(2).expand(2, 2, 2), torch.tensor([[1.0, 0]] * 2).view(2, 2, 1, 1))
     torch.testing.assert_close(shifted[:, :, :-1], images[:, :, 1:])
 
 
