@@ -23,6 +23,8 @@ def typeset(text, face="DejaVuSans", size=56, page=(96, 96), at=None):
 
 
 def likeness(a, b):
+    """Their correlation, without the shift that records each one's place in its picture."""
+    a, b = (ndimage.shift(ink / 255, 15.5 - np.array(ndimage.center_of_mass(ink))) for ink in (a, b))
     return np.corrcoef(a.ravel(), b.ravel())[0, 1]
 
 
@@ -87,9 +89,9 @@ def test_dot_matrix_print_reads_as_solid_print(model):
 
 @pytest.mark.parametrize("symbol", [*"i÷:=ä●■▲★□−", "407"])
 def test_dots_shapes_and_numbers_keep_their_parts_in_a_photo(symbol):
-    mask = typeset(symbol, size=150, page=(320, 200))
+    mask = typeset("\u2009".join(symbol), size=150, page=(380, 200))
     clean, photographed = read_images([painted(mask), photo(mask, (800, 600), np.random.default_rng(100), desk=True)]).X
-    assert likeness(clean, photographed) > 0.85
+    assert likeness(clean, photographed) > 0.9
     assert parts(clean) == parts(photographed) == parts(np.asarray(mask))
 
 

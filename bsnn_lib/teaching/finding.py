@@ -17,7 +17,6 @@ GROUP = 16  # The network always gets this many pictures, so that its rounding d
 LOOKS = 4
 MARGIN = 0.3  # of a close-up, as a share of the symbol's size
 THINNEST = 0.36  # The least stroke width, as a share of the ink's standard deviation.
-CAUSES = {network.BLANK: "the image is blank", network.MANY: "the image holds many symbols: crop it to one"}
 
 
 @single_precision()
@@ -39,9 +38,19 @@ def symbols_in(pictures: Sequence[Image.Image]) -> list[np.ndarray | str]:
         unsettled = list(better)
         boxes[unsettled] = list(better.values())
     padded = [torch.from_numpy(np.resize(array, (GROUP, array.shape[1]))).float() for array in (boxes, sizes)]
-    symbols = _framed(torch.from_numpy(inks), *padded).numpy()
-    verdicts = np.where(inks[: len(pictures)].max((1, 2)) > 0.3, holds.argmax(1), network.BLANK)
-    return [CAUSES.get(verdict, symbol) for verdict, symbol in zip(verdicts, symbols, strict=False)]
+    # Where the reader is unsure it hedges with grey, which would close the holes of a blurred 6 or 8.
+    sharp = (inks + 1.5 * (inks - ndimage.gaussian_filter(inks, (0, 2, 2), truncate=2))).clip(0, 1)
+    symbols = _framed(torch.from_numpy(sharp), *padded).numpy()
+    return [_refusal(inks[i], holds[i]) or symbols[i] for i in range(len(pictures))]
+
+
+def _refusal(ink: np.ndarray, holds: np.ndarray) -> str | None:
+    if holds[network.BLANK] > 0.5 or ink.max() < 0.3:
+        return "the image is blank"
+    # A dot matrix looks somewhat like many symbols, but the reader joins its dots.
+    if holds[network.MANY] > 0.99 or (holds[network.MANY] > 0.8 and ndimage.label(ink)[1] > 2):
+        return "the image holds many symbols: crop it to one"
+    return None
 
 
 def _look(pictures: list[Image.Image]) -> tuple[np.ndarray, np.ndarray]:

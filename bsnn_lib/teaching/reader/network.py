@@ -86,5 +86,5 @@ def pretrained() -> Reader:
     reader.load_state_dict(load_file(WEIGHTS))
     for layer in list(reader.float().eval().modules()):
         if isinstance(layer, nn.Sequential) and isinstance(layer[1], nn.BatchNorm2d):
-            layer[0] = nn.utils.fuse_conv_bn_eval(layer[0], layer.pop(1))  # type: ignore[type-var]
+            layer[0] = nn.utils.fuse_conv_bn_eval(layer[0], layer.pop(1))  # type: ignore[type-var, arg-type]
     return reader.requires_grad_(False)
