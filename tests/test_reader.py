@@ -87,7 +87,7 @@ def test_dot_matrix_print_reads_as_solid_print(model):
     assert model.score(read_images(pictures).X, list("0123456789")) >= 0.9
 
 
-@pytest.mark.parametrize("symbol", [*"i÷:=ä●■▲★□−", "407"])
+@pytest.mark.parametrize("symbol", [*"i÷≤:=ä●■▲★□−", "407"])
 def test_dots_shapes_and_numbers_keep_their_parts_in_a_photo(symbol):
     mask = typeset("\u2009".join(symbol), size=150, page=(380, 200))
     clean, photographed = read_images([painted(mask), photo(mask, (800, 600), np.random.default_rng(100), desk=True)]).X

@@ -59,7 +59,20 @@ def _look(pictures: list[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
     glances += glances[:1] * (GROUP - len(glances))
     ink, holds = network.pretrained()(*(torch.from_numpy(np.stack(part)) for part in zip(*glances, strict=True)))
     ink, holds = ink[: len(pictures)].sigmoid(), holds[: len(pictures)].softmax(1)
-    return np.stack([_sure_marks(seen) for seen in ink.numpy()]), holds.numpy()
+    whole = (_completed(seen, planes) for seen, (planes, _) in zip(ink.numpy(), glances, strict=False))
+    return np.stack([_sure_marks(seen) for seen in whole]), holds.numpy()
+
+
+def _completed(ink: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    """Take a stroke that the reader half sees, such as the bar of ±, if it has the very tone of the surest ink."""
+    if not planes[1].any():  # In a picture of few pixels, blur gives holes the tone of ink.
+        return ink
+    tones, surest, ground = np.sinh(planes[0]), ink > 0.9 * ink.max(), ink < 0.02
+    if not (surest.any() and ground.any()):
+        return ink
+    paper = tones[ground].mean()
+    depth = (tones - paper) / (tones[surest].mean() - paper or 1)
+    return np.maximum(ink, ink.max() * (4 * depth - 2.6).clip(0, 1) * (10 * ink - 0.5).clip(0, 1))
 
 
 def _sure_marks(ink: np.ndarray) -> np.ndarray:
