@@ -1,5 +1,6 @@
 """What a notebook writes and shows: tables beside the published ones, recorded runs, and sentences."""
 
+import warnings
 from io import StringIO
 
 import numpy as np
@@ -17,6 +18,8 @@ from bsnn_lib.study.running.tasks import COLUMNS
 for option in "max_rows", "max_columns", "max_colwidth":
     pd.set_option(f"display.{option}", None)
 pd.set_option("display.expand_frame_repr", False)
+# joblib replaces a worker whose memory has grown, between two jobs. Nothing is lost, so a reader need not hear of it.
+warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
 
 
 def say(study: Study, sentence: str) -> None:
