@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.txt --editable
 
-.PHONY: lab study test setup notebooks
+.PHONY: lab study test setup notebooks reader
 
 study: setup
 	$(BIN)/bsnn run
@@ -16,7 +16,7 @@ test: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
-	rm -rf notebooks/results
+	rm -rf notebooks/results notebooks/tools/results
 	$(BIN)/pytest --nbval notebooks
 
 setup: .venv/installed
@@ -32,4 +32,10 @@ setup: .venv/installed
 
 # Store fresh quick-profile outputs in the notebooks.
 notebooks: setup
-	TQDM_DISABLE=1 $(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+	TQDM_DISABLE=1 $(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False \
+		notebooks/*.ipynb notebooks/tools/reader.ipynb
+
+# Train the reader afresh, in about half an hour, and replace its shipped weights.
+reader: setup
+	OMP_NUM_THREADS=1 $(BIN)/bsnn run notebooks/tools/reader.ipynb -p steps 50000
+	cp results/quick/reader.safetensors bsnn_lib/teaching/reader/weights.safetensors

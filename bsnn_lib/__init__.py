@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from bsnn_lib.models.hmax import HMAX
     from bsnn_lib.models.neocognitron.model import Neocognitron
     from bsnn_lib.models.plus.model import BSNNPlus
-    from bsnn_lib.models.plus.suggestion import suggest
+    from bsnn_lib.models.plus.unlabelled.suggestion import suggest
     from bsnn_lib.models.saving import load
     from bsnn_lib.study.comparison import compare
     from bsnn_lib.teaching.reading import read_images
@@ -21,7 +21,7 @@ _HOMES = {
     "HMAX": "models.hmax",
     "Neocognitron": "models.neocognitron.model",
     "compare": "study.comparison",
-    "suggest": "models.plus.suggestion",
+    "suggest": "models.plus.unlabelled.suggestion",
     "load": "models.saving",
     "read_images": "teaching.reading",
 }

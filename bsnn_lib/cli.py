@@ -225,9 +225,13 @@ def bench(
     device: Device = "cpu",
 ) -> None:
     """Time the models beside their peers, on this machine. It takes several minutes, and needs the bench extra."""
-    with one_line_errors(ModuleNotFoundError):
-        from bsnn_lib.study.bench.speed import bench_tables
-        from bsnn_lib.study.protocol import Study
+    from bsnn_lib.models.saving import check_device
+    from bsnn_lib.study.protocol import Study
+    from bsnn_lib.study.running.notebooks import NOTEBOOKS, NotebookError, execute
 
-        for table in bench_tables(Study(profile, data_dir, out), dinov2, device):
-            typer.echo(f"{table}\n")
+    with one_line_errors(NotebookError):
+        check_device(device)
+        folder = Study(profile, data_dir, out).folder
+        parameters = {"profile": profile, "data_dir": data_dir, "out": out, "dinov2": dinov2, "device": device}
+        execute(NOTEBOOKS / "tools" / "benchmarks.ipynb", folder, parameters)
+        typer.echo((folder / "bench.md").read_text(encoding="utf-8"))

@@ -200,9 +200,11 @@ def test_concepts_are_class_averages(model):
 def test_the_stages_are_the_models_other_answers(model):
     X = HELD_OUT.X[:100]
     stages = model.stage_proba(X)
+    uncapped = copy.copy(model)
+    uncapped.ceiling_ = 1.0
     expected = model.pathway_proba(X) | {
-        "integrated": model.set_params(reselect=False).predict_proba(X),
-        "reselected": model.set_params(reselect=True).predict_proba(X),
+        "integrated": uncapped.set_params(reselect=False).predict_proba(X),
+        "reselected": uncapped.set_params(reselect=True).predict_proba(X),
     }
     assert list(stages) == list(expected)
     np.testing.assert_allclose(list(stages.values()), list(expected.values()), atol=1e-5)
@@ -259,11 +261,15 @@ def test_faint_digits_get_the_same_answers(model):
     assert np.mean(model.predict(HELD_OUT.X[:100] // 16) == model.predict(HELD_OUT.X[:100])) > 0.95
 
 
-def test_known_digits_are_familiar_and_noise_is_less_so(model):
+def test_labels_that_it_cannot_learn_give_no_sure_answer():
+    model = BSNN(**BRIEF).fit(TRAIN.X, np.random.default_rng(100).permutation(TRAIN.y))
+    assert model.predict_proba(TRAIN.X).max() < 0.7 < model.stage_proba(TRAIN.X)["integrated"].max()
+
+
+def test_known_digits_are_familiar_and_noise_is_not(model):
     noise = np.random.default_rng(0).random((50, 28, 28)) ** 8
     assert model.familiar(HELD_OUT.X).mean() > 0.85
-    # The limit itself lies among the noise's scores, on a side that depends on the sample of block 1.
-    assert np.mean(model.unfamiliarity(noise)[:, None] > model.unfamiliarity(HELD_OUT.X)) > 0.8
+    assert model.familiar(noise).mean() < 0.1
 
 
 def test_it_holds_what_it_was_taught_and_nothing_else(model):

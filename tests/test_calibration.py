@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from bsnn_lib import HMAX, Neocognitron
+from bsnn_lib import BSNN, HMAX, BSNNPlus, Neocognitron
 from bsnn_lib.datasets.faces import make_faces
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.models.calibration import Calibration
-from bsnn_lib.models.softmax import fit_sharpness
+from bsnn_lib.models.calibration import assign_folds, capped, fit_sharpness
 
 
 def test_the_sharpness_that_drew_the_labels_is_recovered():
@@ -18,18 +17,34 @@ def test_the_sharpness_that_drew_the_labels_is_recovered():
 
 
 def test_the_ceiling_lowers_only_the_surer_answers():
-    proba = Calibration(1.0, 0.0, ceiling=0.8).proba(torch.tensor([[0.99, 0.01], [0.3, 0.7]]).log())
+    proba = capped(torch.tensor([[0.99, 0.01], [0.3, 0.7]]), ceiling=0.8)
     np.testing.assert_allclose(proba, [[0.8, 0.2], [0.3, 0.7]], atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", [HMAX, Neocognitron])
 def test_sure_answers_are_right_and_known_images_are_familiar(kind):
     pool, (X, y) = quick_digits().pool, quick_digits().validation.take(slice(500))
-    model = kind(random_state=100).fit(*pool.draw(20, 100))
-    proba = model.predict_proba(X)
-    sure = proba.max(1) > 0.9
-    assert sure.mean() > 0.4 and np.mean(proba.argmax(1)[sure] != y[sure]) < 0.07
-    assert 0.01 < np.mean(~model.familiar(X)) < 0.1
+    models = [kind(random_state=seed).fit(*pool.draw(20, seed)) for seed in (100, 101, 102)]
+    proba, familiar = (np.stack(part) for part in zip(*(model.assess(X) for model in models), strict=True))
+    sure = proba.max(2) > 0.9
+    assert sure.mean() > 0.4 and np.mean((proba.argmax(2) != y)[sure]) < 0.07
+    assert 0.01 < np.mean(~familiar) < 0.1
+
+
+@pytest.mark.parametrize("kind", [BSNN, BSNNPlus, HMAX, Neocognitron])
+def test_one_pass_gives_the_probabilities_and_the_familiar_images(kind):
+    train = quick_digits().pool.draw(3, 100)
+    X = np.concatenate([quick_digits().validation.X[:30], 255 * np.eye(28, dtype=np.uint8)[None] ^ train.X[:10]])
+    model = kind(random_state=100).fit(train.X, 9 - train.y)
+    proba, familiar = model.assess(X)
+    np.testing.assert_allclose(proba, model.predict_proba(X), atol=1e-6)
+    np.testing.assert_array_equal(familiar, model.familiar(X))
+
+
+def test_every_fold_gets_its_share_of_a_class_and_an_only_example_gets_none():
+    labels = torch.tensor([0] * 6 + [1] + [2] * 3)
+    folds = assign_folds(labels, 3, torch.Generator().manual_seed(100))
+    assert [sorted(folds[labels == label].tolist()) for label in range(3)] == [[0, 0, 1, 1, 2, 2], [-1], [0, 1, 2]]
 
 
 def test_faces_are_unfamiliar_to_a_neocognitron_of_digits():

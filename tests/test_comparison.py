@@ -21,8 +21,8 @@ from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.study.comparison import hold_out
 from bsnn_lib.study.figures.curves import redraw
+from bsnn_lib.study.layout import latex
 from bsnn_lib.study.paper.tables import laid_out
-from bsnn_lib.study.running.layout import latex
 from bsnn_lib.study.running.shipped import published
 
 DIGITS = quick_digits().validation.take(slice(300))

@@ -1,4 +1,4 @@
-"""Reading Omniglot's archives, on small made-up ones with the same layout."""
+"""Reading Omniglot's archive, on a small made-up one with the same layout."""
 
 import hashlib
 import io
@@ -39,15 +39,3 @@ def test_a_run_pairs_its_images_by_its_key(tmp_path, monkeypatch):
     ((train, test),) = omniglot.official_runs(tmp_path)
     assert train.X[train.y, 0].tolist() == [[character, 0] for character in key]
     assert test.X[test.y, 0].tolist() == [[character, 1] for character in key]
-
-
-def test_an_episode_has_one_alphabet_and_two_drawers(tmp_path, monkeypatch):
-    files = {f"small/A{a}/c{c:02}/{d:02}.png": png(a, c, d) for a, c, d in np.ndindex(2, 22, 20)}
-    monkeypatch.setattr(omniglot, "BACKGROUND_SHA256", archive(tmp_path, "images_background_small1.zip", files))
-    episodes = omniglot.tuning_episodes(4, 100, tmp_path)
-    assert len(episodes) == 4
-    for number, (train, test) in enumerate(episodes):
-        (alphabet, character, drawer), other = train.X[:, 0].T, test.X[:, 0].T
-        assert set(alphabet) == set(other[0]) == {number % 2}
-        assert len(set(character)) == 20 and (character == other[1]).all()
-        assert len(set(drawer)) == len(set(other[2])) == 1 and drawer[0] != other[2][0]

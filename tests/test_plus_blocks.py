@@ -9,10 +9,11 @@ import torch.nn.functional as F
 from scipy.signal import correlate2d
 from sklearn.kernel_ridge import KernelRidge
 
+from bsnn_lib.models.calibration import rank_in_class
 from bsnn_lib.models.plus import features, matching, readout
 from bsnn_lib.models.plus.confidence import Confidence
 from bsnn_lib.models.plus.readout import Readout
-from bsnn_lib.models.plus.replay import rank_in_class, replay_order
+from bsnn_lib.models.plus.replay import replay_order
 
 
 @pytest.fixture
@@ -75,7 +76,7 @@ def test_landmarks_are_bounded_and_find_a_rare_class(generator, monkeypatch):
     features = 5 * F.one_hot(labels, 8) + 0.5 * torch.randn(1000, 8, generator=generator)
     fitted = Readout.fit(features, labels, 3, generator)
     assert 20 < len(fitted.rows) <= 20 + 5 * readout.ROUNDS
-    assert torch.equal(fitted.scores(features).argmax(1), labels)
+    assert torch.equal(fitted(features).argmax(1), labels)
 
 
 def test_every_class_has_landmarks_however_many_there_are(generator, monkeypatch):
@@ -85,7 +86,7 @@ def test_every_class_has_landmarks_however_many_there_are(generator, monkeypatch
     features = torch.randn(400, 30, generator=generator)[labels] + 0.1 * torch.randn(2000, 30, generator=generator)
     fitted = Readout.fit(features, labels, 400, generator)
     assert labels[fitted.rows].bincount().tolist() == [2] * 400
-    assert torch.equal(fitted.scores(features).argmax(1), labels)
+    assert torch.equal(fitted(features).argmax(1), labels)
 
 
 def test_a_class_with_few_examples_is_replayed_as_often():

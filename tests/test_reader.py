@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 from forms import painted, photo
+from notebook_code import defined_in
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
-from safetensors.torch import load_file
 from scipy import ndimage
 
 from bsnn_lib import BSNNPlus, read_images
 from bsnn_lib.datasets.symbols import FONTS
-from bsnn_lib.teaching.reader import network, training
+from bsnn_lib.teaching.reader import network
 
 FACES = ("DejaVuSans", "DejaVuSerif", "DejaVuSansMono", "DejaVuSans-Bold", "STIXGeneral")
 
@@ -144,12 +144,9 @@ def test_a_page_of_many_symbols_is_refused(text):
             read_images(picture)
 
 
-def test_training_is_seeded_and_writes_weights_like_the_shipped_ones(tmp_path):
+def test_training_is_seeded_and_changes_the_weights():
+    trained = defined_in("tools/reader").trained
     with torch.random.fork_rng(devices=[]):
-        for name in "ab":
-            training.train(tmp_path / name, steps=3, seed=100, bfloat16=False)
-    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
-    shapes = [
-        {name: values.shape for name, values in load_file(file).items()} for file in (tmp_path / "a", network.WEIGHTS)
-    ]
-    assert shapes[0] == shapes[1] and network.WEIGHTS.stat().st_size < 1_000_000
+        first, again, longer = (trained(steps, seed=100).ink.weight for steps in (3, 3, 4))
+    assert torch.equal(first, again) and not torch.equal(first, longer)
+    assert network.WEIGHTS.stat().st_size < 1_000_000

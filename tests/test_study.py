@@ -11,11 +11,11 @@ from bsnn_lib import BSNN
 from bsnn_lib.datasets.ambiguous import cnn_answers, perturb, train_ordinary_cnn, wrong_targets
 from bsnn_lib.datasets.mnist import idx_array, quick_digits
 from bsnn_lib.models.peers.svms import PixelNeighbour
+from bsnn_lib.study.outputs import record
 from bsnn_lib.study.paper.claims import claims_of, paper_difference
 from bsnn_lib.study.paper.printed import INTEGRATED, ROWS
 from bsnn_lib.study.paper.readings import SPACE, judge, overall, sample_readings
 from bsnn_lib.study.protocol import Study
-from bsnn_lib.study.running.outputs import record
 from bsnn_lib.study.statistics import DEPENDS, FAILS, HOLDS, INCONCLUSIVE, interval, verdict
 
 VALUES = np.array([-1.0, -2.0, -0.5, -1.5, -0.2])

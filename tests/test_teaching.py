@@ -23,7 +23,7 @@ from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.teaching.explanation import explanation_figure
 from bsnn_lib.teaching.fit import saved_learner, teach
 from bsnn_lib.teaching.predict import as_text, write_answers
-from bsnn_lib.teaching.validation import assign_folds, held_out_answers, report
+from bsnn_lib.teaching.validation import deal_folds, held_out_answers, report
 
 LABELS = {0: "=zéro, <b>", 1: "$^一^$", 3: "three"}  # The second is an error as mathematics.
 
@@ -177,7 +177,7 @@ def test_no_image_nor_its_duplicate_is_tested_on_a_model_that_learnt_it():
         return Spy("1999").fit(X, y)
 
     assert sorted(label for label, _ in held_out_answers(learn, examples, 3)) == list("aaaabb")
-    assert len(lessons) == 3 and assign_folds(examples, 3)[-2:].tolist() == [-1, -1]
+    assert len(lessons) == 3 and deal_folds(examples, 3)[-2:].tolist() == [-1, -1]
 
 
 def test_the_report_counts_and_ranks_confusions():

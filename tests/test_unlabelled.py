@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 
 from bsnn_lib import BSNNPlus, load, suggest
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.models.plus.graph import diffuse, distinct, neighbour_graph, poisson
-from bsnn_lib.models.plus.unlabelled import partition, with_stray_stroke
+from bsnn_lib.models.plus.unlabelled.graph import diffuse, distinct, neighbour_graph, poisson
+from bsnn_lib.models.plus.unlabelled.labelling import partition, with_stray_stroke
 
 
 def brief():

@@ -10,7 +10,6 @@ from bsnn_lib.datasets.arrays import Labelled, unit_range
 BOUND = 0.3  # the most that a pixel may change, of a full scale of 1
 STEP, MOST_STEPS = 0.1, 100
 AIM = 6
-BOUNDS = (0.0, 0.05, 0.1, 0.2, BOUND)
 
 
 def train_ordinary_cnn(pool: Labelled, steps: int, seed: int) -> nn.Module:

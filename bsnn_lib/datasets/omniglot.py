@@ -1,7 +1,6 @@
-"""Omniglot's 20-way one-shot task: the 20 official runs, and episodes from five other alphabets to tune on."""
+"""Omniglot's 20-way one-shot task: the 20 official runs."""
 
 import io
-from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import ZipFile
@@ -14,8 +13,6 @@ from bsnn_lib.datasets.download import fetch
 
 SOURCE = "https://raw.githubusercontent.com/brendenlake/omniglot/057f034baf2ecb8530bc5710e5a23584d2a519cc/python/"
 RUNS_SHA256 = "437c1eeab0af8484112e1b4cc0f3d541ec727f7c47b9b202da738af9dfd6c325"
-BACKGROUND_SHA256 = "f38eb80f801274ac2b4dff5b24289016bfaba4a7d5bb50deebf27104ad6cb8a4"
-WAYS = 20
 
 
 class Episode(NamedTuple):
@@ -39,20 +36,3 @@ def official_runs(data_dir: str | Path | None = None) -> list[Episode]:
     # Each line of a key names a test image, then the training image of the same character.
     pairs = [archive.read(key).decode().split() for key in keys]
     return [Episode(_drawings(archive, names[1::2]), _drawings(archive, names[::2])) for names in pairs]
-
-
-def tuning_episodes(count: int, seed: int, data_dir: str | Path | None = None) -> list[Episode]:
-    """Episodes built like the official runs, from each of five other alphabets in turn."""
-    content = fetch("omniglot", "images_background_small1.zip", BACKGROUND_SHA256, [SOURCE], data_dir)
-    archive = ZipFile(io.BytesIO(content))
-    files = defaultdict(list)
-    for name in sorted(archive.namelist()):
-        if name.endswith(".png"):
-            files[Path(name).parts[1]].append(name)
-    alphabets = [np.reshape(names, (-1, 20)) for names in files.values()]  # (characters, drawers)
-    rng = np.random.default_rng(seed)
-    episodes = []
-    for number in range(count):
-        characters = rng.permutation(alphabets[number % len(alphabets)])[:WAYS]
-        episodes.append(Episode(*(_drawings(archive, list(names)) for names in rng.permutation(characters.T)[:2])))
-    return episodes

@@ -1,8 +1,10 @@
 """The scikit-learn face of every model: arrays and labels outside, tensors and class numbers inside."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -82,9 +84,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
         return np.sort(self.learnt_) if self.declared_ is None else np.union1d(self.learnt_, self.declared_)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        proba = self._by_class(self._answer, X).astype(np.float64)
-        proba /= proba.sum(axis=1, keepdims=True)
-        return proba
+        return self._by_class(self._map(self._answer, X))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
@@ -149,12 +149,12 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
             done += len(result)
         return results
 
-    def _by_class(self, function: Callable[[Tensor], Tensor], X: ArrayLike) -> np.ndarray:
-        """`_map`, with the last axis put in the order of `classes_`. A class with no example yet gets 0."""
-        learnt = self._map(function, X)
-        results = np.zeros((*learnt.shape[:-1], len(self.classes_)), learnt.dtype)
-        results[..., np.searchsorted(self.classes_, self.learnt_)] = learnt
-        return results
+    def _by_class(self, learnt: np.ndarray) -> np.ndarray:
+        """(..., classes) probabilities in the order of `classes_`. A class with no example yet gets 0."""
+        proba = np.zeros((*learnt.shape[:-1], len(self.classes_)))
+        proba[..., np.searchsorted(self.classes_, self.learnt_)] = learnt
+        proba /= proba.sum(axis=-1, keepdims=True)
+        return proba
 
     def _examples(self, images: np.ndarray, names: np.ndarray) -> tuple[Tensor, Tensor, torch.Generator]:
         labels = np.argsort(self.learnt_)[np.searchsorted(np.sort(self.learnt_), names)]
@@ -169,14 +169,30 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
         return tags
 
 
-class ConceptLearner(ImageClassifier):
-    """What BSNN and BSNNPlus add: named pathways, re-selection, and learning more after `fit`."""
+class CalibratedClassifier(ImageClassifier):
+    """What the four models have and their peers lack: they say whether an image is like their examples."""
+
+    @abstractmethod
+    def _assess(self, seen: Tensor) -> tuple[Tensor, Tensor]:
+        """`_proba`, and (n,) booleans for the familiar images."""
+
+    def _proba(self, seen: Tensor) -> Tensor:
+        return self._assess(seen)[0]
+
+    def assess(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """`predict_proba(X)` and `familiar(X)`, in one pass."""
+        both = self._map(lambda seen: torch.column_stack(self._assess(seen)), X)
+        return self._by_class(both[:, :-1]), both[:, -1] > 0
+
+    def familiar(self, X: ArrayLike) -> np.ndarray:
+        """(n,) booleans: whether each image looks like a member of some learnt class."""
+        return self._map(lambda seen: self._assess(seen)[1], X)
+
+
+class ConceptLearner(CalibratedClassifier):
+    """What BSNN and BSNNPlus add: named pathways, and learning more after `fit`."""
 
     pathways: ClassVar[tuple[str, ...]]
-
-    def __init__(self, *, reselect: bool = True, random_state: int | None = None, device: str = "cpu") -> None:
-        super().__init__(random_state=random_state, device=device)
-        self.reselect = reselect
 
     @abstractmethod
     def _pathway_proba(self, seen: Tensor) -> Tensor:
@@ -188,9 +204,13 @@ class ConceptLearner(ImageClassifier):
 
     def pathway_proba(self, X: ArrayLike) -> dict[str, np.ndarray]:
         """Each pathway's own (n, classes) probabilities, by name."""
+        self._check_learnt()
+        proba = self._by_class(self._map(self._pathway_proba, X))
+        return dict(zip(self.pathways, proba.swapaxes(0, 1), strict=True))
+
+    def _check_learnt(self) -> None:
         if self.waiting_ is not None:
             raise ValueError("the pathways have learnt nothing yet: they need examples of a second class")
-        return dict(zip(self.pathways, self._by_class(self._pathway_proba, X).swapaxes(0, 1), strict=True))
 
     @single_precision()
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
@@ -227,6 +247,17 @@ class ConceptLearner(ImageClassifier):
         super()._try_out()
         if self.waiting_ is None:  # A clear case need not reach every pathway.
             self.pathway_proba(np.eye(16)[None])
+
+
+def check_parameters(values: dict[str, Any], ranges: dict[str, tuple], options: dict[str, tuple]) -> None:
+    """Raise a ValueError that names the first wrong value. A range is (Integral or Real, least, most)."""
+    for name, (kind, least, most) in ranges.items():
+        if isinstance(values[name], bool) or not (isinstance(values[name], kind) and least <= values[name] <= most):
+            noun, end = "whole number" if kind is Integral else "number", f"to {most:g}" if most < math.inf else "up"
+            raise ValueError(f"{name} must be a {noun} from {least:g} {end}, not {values[name]!r}")
+    for name, allowed in options.items():
+        if not (isinstance(values[name], str | bool | np.bool_) and values[name] in allowed):
+            raise ValueError(f"{name} must be one of {allowed}, not {values[name]!r}")
 
 
 def _columns(X: ArrayLike) -> list[str] | None:

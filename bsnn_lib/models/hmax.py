@@ -15,7 +15,8 @@ from torch import Tensor
 
 from bsnn_lib.imaging.canvas import blur
 from bsnn_lib.imaging.chunks import in_chunks
-from bsnn_lib.models.calibration import HELD_OUT, CalibratedClassifier, Calibration, rank_in_class
+from bsnn_lib.models.base import CalibratedClassifier
+from bsnn_lib.models.calibration import HELD_OUT, Calibration, assign_folds
 from bsnn_lib.models.softmax import Softmax
 
 ORIENTATIONS = 4
@@ -188,10 +189,10 @@ class HMAX(CalibratedClassifier):
         features = in_chunks(self.s2_.c2, seen, self.batch_size)
         self.readout_ = Softmax.fit(features, labels, floor=0)
         prior = Calibration(sharpness=1.0, least_familiar=math.log(len(self.learnt_)) / 4)
-        self.calibration_ = prior.fitted_to(*_held_out(features, labels))
+        self.calibration_ = prior.fitted_to(*_held_out(features, labels, generator))
 
-    def _scores(self, seen: Tensor) -> Tensor:
-        return self.readout_.scores(self.s2_.c2(seen))
+    def _assess(self, seen: Tensor) -> tuple[Tensor, Tensor]:
+        return self.calibration_.assess(self.readout_.scores(self.s2_.c2(seen)))
 
 
 def _softness(images: Tensor) -> Tensor:
@@ -199,9 +200,9 @@ def _softness(images: Tensor) -> Tensor:
     return (images * (1 - images)).sum((-2, -1)) / images.sum((-2, -1)).clamp(min=1e-12)
 
 
-def _held_out(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Cross-validated scores, and their labels. A class's only example has to stay in every fold's training set."""
-    fold = torch.where(labels.bincount()[labels] > 1, rank_in_class(labels) % FOLDS, -1)
+def _held_out(features: Tensor, labels: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Cross-validated scores, and their labels."""
+    fold = assign_folds(labels, FOLDS, generator)
     scores, done = features.new_zeros(len(labels), int(labels.max()) + 1), torch.zeros_like(labels, dtype=torch.bool)
     for left_out in fold[fold >= 0].unique():
         if done.sum() < HELD_OUT:

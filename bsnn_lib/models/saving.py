@@ -6,7 +6,6 @@ Loading runs nothing from the file. It can only build a model named here, and th
 import hashlib
 import json
 from dataclasses import fields
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -18,23 +17,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+import bsnn_lib
 from bsnn_lib.atomic import write
 
 FORMAT = 2
-# Each class with its module, which is imported only when a file needs it.
-MODELS = {
-    "BSNN": "models.bsnn.model",
-    "BSNNPlus": "models.plus.model",
-    "HMAX": "models.hmax",
-    "Neocognitron": "models.neocognitron.model",
-}
+MODELS = ("BSNN", "BSNNPlus", "HMAX", "Neocognitron")
 
 
 def save(model: BaseEstimator, path: str | Path) -> None:
     """Write a fitted model. A file that is already at `path` is replaced only once the new one is whole."""
     check_is_fitted(model)
     kind = type(model)
-    if kind.__module__ != f"bsnn_lib.{MODELS.get(kind.__name__)}":
+    if kind.__name__ not in MODELS or kind is not getattr(bsnn_lib, kind.__name__):
         raise TypeError(f"a model file cannot hold a {kind.__name__}")
     tensors: dict[str, Tensor] = {}
     parameters = model.get_params()
@@ -84,7 +78,9 @@ def check_device(device: str) -> None:
 
 def _model(text: str, version: int, tensors: dict[str, Tensor], device: str) -> Any:
     description = json.loads(text)
-    kind = getattr(import_module(f"bsnn_lib.{MODELS[description['class']]}"), description["class"])
+    if description["class"] not in MODELS:
+        raise ValueError("this is none of our models")
+    kind = getattr(bsnn_lib, description["class"])
     parts = {part.__name__: part for part in kind.parts}
     parameters, fitted = _decode([description["parameters"], description["fitted"]], tensors, parts, device)
     if version == 1:

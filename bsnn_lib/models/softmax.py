@@ -1,11 +1,11 @@
-"""The softmax classifier that BSNN's pathways and HMAX end in, and the calibration of any softmax."""
+"""The softmax classifier that BSNN's pathways and HMAX end in."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.optimize import minimize, minimize_scalar
+from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
@@ -77,17 +77,3 @@ def _in_span(rows: Tensor, labels: Tensor, C: float) -> tuple[Tensor, Tensor]:
     weight, bias = _logistic(coordinates.float().to(rows), labels, C)
     mixture = torch.linalg.solve_triangular(coordinates.T, weight.cpu().double(), upper=True)
     return rows.T @ mixture.float().to(rows), bias
-
-
-def fit_sharpness(held_out_scores: Tensor, labels: Tensor, prior: float) -> float:
-    """The s for which softmax(s × scores) is calibrated, from (n, classes) scores of images that were not learnt.
-
-    It is the most probable s, if log s is normal about log `prior` with a deviation of ½. So a few answers move it
-    little, even if all are right, and none leave it at `prior`.
-    """
-    scores, labels = held_out_scores.cpu().double(), labels.cpu()
-
-    def cost(step: float) -> float:
-        return float(F.cross_entropy(prior * np.exp(step) * scores, labels, reduction="sum")) + 2 * step**2
-
-    return prior * float(np.exp(minimize_scalar(cost, bounds=(-5, 5), method="bounded").x))

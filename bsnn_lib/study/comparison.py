@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bsnn_lib.datasets.arrays import Labelled, checked_labels
-from bsnn_lib.study.running.layout import latex, wide, with_interval
+from bsnn_lib.study.layout import latex, wide, with_interval
 from bsnn_lib.study.running.parameters import checked
 from bsnn_lib.study.running.tasks import grid_of, run_tasks
 from bsnn_lib.study.statistics import FAILS, HOLDS, summarise, verdict

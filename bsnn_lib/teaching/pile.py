@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bsnn_lib.models.base import ImageClassifier
-from bsnn_lib.models.plus.suggestion import suggest
+from bsnn_lib.models.plus.unlabelled.suggestion import suggest
 from bsnn_lib.teaching.folders import image_files
 from bsnn_lib.teaching.reading import read_each
 

@@ -10,11 +10,10 @@ from typing import TextIO
 
 import numpy as np
 
-from bsnn_lib.models.base import ImageClassifier
+from bsnn_lib.models.base import CalibratedClassifier
 from bsnn_lib.teaching.folders import image_files
-from bsnn_lib.teaching.reading import read_each
+from bsnn_lib.teaching.reading import BLOCK, read_each
 
-BATCH = 256
 # What a spreadsheet would run as a formula, or turn into a truth value, an error, another number, a date or a time.
 MONTH = (
     r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?)"
@@ -39,7 +38,7 @@ def _row(*cells: str) -> str:
     return line.getvalue().removesuffix("\r\n") + "\n"
 
 
-def write_answers(model: ImageClassifier, paths: Iterable[Path], out: TextIO) -> Iterator[Exception | str]:
+def write_answers(model: CalibratedClassifier, paths: Iterable[Path], out: TextIO) -> Iterator[Exception | str]:
     """Write a row for each image as it is classified. Yield an error for each path that cannot be, and any remarks."""
     out.write(_row("path", "label", "probability", "runner_up", "familiar"))
     files: list[Path] = []
@@ -51,11 +50,11 @@ def write_answers(model: ImageClassifier, paths: Iterable[Path], out: TextIO) ->
             errors.append(error)
     yield from errors
     readings = zip(files, read_each(files), strict=True)
-    while batch := list(islice(readings, BATCH)):
+    while batch := list(islice(readings, BLOCK)):
         yield from (ValueError(remark) if symbol is None else remark for _, (symbol, remark) in batch if remark)
         if usable := [(file, symbol) for file, (symbol, _) in batch if symbol is not None]:
             X, classes = np.stack([symbol for _, symbol in usable]), model.classes_
-            answers = zip(usable, model.predict_proba(X), model.familiar(X), strict=True)
+            answers = zip(usable, *model.assess(X), strict=True)
             for (file, _), proba, familiar in answers:
                 label, runner_up = [*map(as_text, classes[np.argsort(-proba, kind="stable")[:2]]), ""][:2]
                 out.write(_row(as_text(str(file)), label, f"{proba.max():.4f}", runner_up, "yes" if familiar else "no"))

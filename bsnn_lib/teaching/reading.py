@@ -1,5 +1,6 @@
 """From users' pictures to the arrays that the models take."""
 
+import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,16 +9,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from joblib import cpu_count
 from PIL import Image
 
 from bsnn_lib.datasets.arrays import Labelled
+from bsnn_lib.imaging.chunks import single_precision
 from bsnn_lib.progress import progress
 from bsnn_lib.teaching.decoding import Source, Unusable, decoded
-from bsnn_lib.teaching.finding import GROUP, symbols_in
 from bsnn_lib.teaching.folders import labelled_files
+from bsnn_lib.teaching.reader.finding import GROUP, symbols_in
 
-THREADS = 4
-SMALL_FILE = 20_000  # bytes. On smaller files, threads spend more time in taking turns than they save.
+THREADS = min(4, cpu_count())
+BLOCK = 1024  # pictures. Between blocks, the caller has all the cores to itself.
 
 
 class Reading(NamedTuple):
@@ -62,22 +66,34 @@ def _listed(given: Any) -> Iterable[Any]:
 
 def read_each(sources: Sequence[Source]) -> Iterator[Reading]:
     """A reading of each source in turn. Only a few pictures are in memory at a time."""
-    with ThreadPoolExecutor(THREADS) as pool, progress(None, "reading", len(sources)) as bar:
-        for start in range(0, len(sources), GROUP):
-            group = sources[start : start + GROUP]
-            size = sum(file.stat().st_size for file in group if isinstance(file, Path) and os.path.isfile(file))  # noqa: PTH113 (it never raises)
-            results = list((pool.map if size > SMALL_FILE * len(group) else map)(_picture_or_cause, group))
-            pictures = [result for result in results if not isinstance(result, str)]
-            symbols = iter(symbols_in(pictures) if pictures else [])
-            for index, (source, result) in enumerate(zip(group, results, strict=True), start):
-                name = source if isinstance(source, Path) else getattr(source, "name", f"image {index}")
-                symbol = result if isinstance(result, str) else next(symbols)
-                if isinstance(symbol, str):
-                    yield Reading(None, f"{name}: {symbol}")
-                else:
-                    pages = result.info["pages"]  # type: ignore[union-attr]
-                    yield Reading(symbol, f"{name}: only the first of its {pages} pages was read" if pages > 1 else "")
-            bar.update(len(group))
+    threads, numbered = torch.get_num_threads(), list(enumerate(sources))
+    with progress(None, "reading", len(sources)) as bar:
+        for start in range(0, len(sources), BLOCK):
+            block, readings = numbered[start : start + BLOCK], []
+            size = min(GROUP, math.ceil(len(block) / THREADS))
+            # A group's work is too small to share among cores, so each core takes groups of its own.
+            with single_precision(), ThreadPoolExecutor(THREADS, "", torch.set_num_threads, (1,)) as pool:
+                for group in pool.map(_read_group, (block[at : at + size] for at in range(0, len(block), size))):
+                    readings += group
+                    bar.update(len(group))
+            torch.set_num_threads(threads)
+            yield from readings
+
+
+def _read_group(group: list[tuple[int, Source]]) -> list[Reading]:
+    results = [_picture_or_cause(source) for _, source in group]
+    pictures = [result for result in results if not isinstance(result, str)]
+    symbols, readings = iter(symbols_in(pictures) if pictures else []), []
+    for (index, source), result in zip(group, results, strict=True):
+        name = source if isinstance(source, Path) else getattr(source, "name", f"image {index}")
+        symbol = result if isinstance(result, str) else next(symbols)
+        if isinstance(symbol, str):
+            readings.append(Reading(None, f"{name}: {symbol}"))
+        else:
+            pages = result.info["pages"]  # type: ignore[union-attr]
+            remark = f"{name}: only the first of its {pages} pages was read" if pages > 1 else ""
+            readings.append(Reading(symbol, remark))
+    return readings
 
 
 def _picture_or_cause(source: Source) -> Image.Image | str:

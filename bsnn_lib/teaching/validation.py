@@ -11,7 +11,7 @@ from bsnn_lib.models.base import ImageClassifier
 from bsnn_lib.progress import progress
 
 
-def assign_folds(examples: Labelled, folds: int) -> np.ndarray:
+def deal_folds(examples: Labelled, folds: int) -> np.ndarray:
     """Each image's fold. Copies of an image share one, and -1 marks a class's only image, which is never held out."""
     fold = np.full(len(examples.y), -1)
     rng, dealt = np.random.default_rng(0), 0
@@ -31,7 +31,7 @@ def held_out_answers(
 
     A model makes its deformed copies from what `learn` gives it, so none of them crosses folds.
     """
-    fold = assign_folds(examples, folds)
+    fold = deal_folds(examples, folds)
     pairs: list[tuple[str, str]] = []
     for left_out in progress(np.unique(fold[fold >= 0]), "cross-validating"):
         X, y = examples.take(fold == left_out)

@@ -23,10 +23,13 @@ from bsnn_lib.models.bsnn.relation import relationship_matrices
 from bsnn_lib.models.bsnn.reselection import attend, candidates_of, columns_of, selected_blocks, share_out
 from bsnn_lib.models.bsnn.semantic import Semantics
 from bsnn_lib.models.bsnn.settings import PATHWAYS, check
+from bsnn_lib.models.calibration import assign_folds, capped, fit_ceiling
 from bsnn_lib.models.softmax import Softmax
 from bsnn_lib.progress import progress
 
 FOLDS = 3
+# The share of the mean that `unfamiliarity` takes off. With all of it, specks would resemble the sparsest concept.
+CENTRING = 0.7
 STRUCTURAL = ("position16", "position64", "relation")
 MOST_WEIGHTS, MOST_FEATURES = 13_000_000, 1_000_000_000  # of one pathway: its classifier, and its training set
 
@@ -80,6 +83,7 @@ class BSNN(ConceptLearner):
     pathways = PATHWAYS
     parts = (CDBN, CDBNSettings, CRBM, Semantics, Softmax)
     batch_size = 50
+    ceiling_, centring_ = 1.0, 1.0  # as in files of format 1
 
     def check_settings(self) -> None:
         """Raise a ValueError if a parameter has a value that `fit` would refuse."""
@@ -136,7 +140,7 @@ class BSNN(ConceptLearner):
         self.exemplars_, self.exemplar_labels_, self.counts_ = _as_bytes(seen), labels, labels.bincount()
         self.tuning_, self.fused_ = [self.tuning_width, self.direction_width], self.fused.split("+")
         self.log_prior_ = self.counts_.log() * (self.prior == "counts")
-        self._memo = {}
+        self.centring_, self._memo = CENTRING, {}
 
         n, few = len(seen), self.counts_[labels] <= self.recall_up_to
         features = self._rows(seen, seen[few], generator)
@@ -144,8 +148,7 @@ class BSNN(ConceptLearner):
         self.concepts_ = {name: average @ features[name][:n] for name in PATHWAYS[1:]}
 
         # The pathways are weighed by their answers on images that they did not learn, nor learn a recalled copy of.
-        # A class's only example has to stay in every fold's training set.
-        fold = torch.where(self.counts_[labels] > 1, _random_rank_in_class(labels, generator) % FOLDS, -1)
+        fold = assign_folds(labels, FOLDS, generator)
         targets, folds = torch.cat([labels, labels[few]]), torch.cat([fold, fold[few]])
         self.classifiers_, held_out = {}, seen.new_zeros(n, len(self.fused_), len(self.learnt_))
         for name in progress(PATHWAYS, "Learning the pathways"):
@@ -154,7 +157,9 @@ class BSNN(ConceptLearner):
             for left_out in fold[fold >= 0].unique() if name in self.fused_ else ():
                 classifier = self._classifier(rows[folds != left_out], targets[folds != left_out])
                 held_out[fold == left_out, self.fused_.index(name)] = classifier.log_proba(rows[:n][fold == left_out])
-        self.weights_ = pathway_weights(held_out[fold >= 0], labels[fold >= 0], self.log_prior_, self.fusion)
+        held_out, truth = held_out[fold >= 0], labels[fold >= 0]
+        self.weights_ = pathway_weights(held_out, truth, self.log_prior_, self.fusion)
+        self.ceiling_ = fit_ceiling(fuse(held_out, self.weights_, self.log_prior_), truth)
 
     def _classifier(self, rows: Tensor, labels: Tensor) -> Softmax:
         """A softmax over the classes that are among the labels."""
@@ -166,8 +171,7 @@ class BSNN(ConceptLearner):
 
     def _features(self, seen: Tensor, recall: torch.Generator | None = None) -> Features:
         """Blocks 1–4, for the images or, given a generator, for recalled copies of them."""
-        if self.waiting_ is not None:
-            raise ValueError("the pathways have learnt nothing yet: they need examples of a second class")
+        self._check_learnt()
         visible, (tuning_width, direction_width) = self.cdbn_.settings.visible(seen), self.tuning_
         middle = self.cdbn_.middle(self.cdbn_.recall(visible, recall) if recall else visible)
         episodic = self.cdbn_.layer2.pooled(middle)
@@ -198,14 +202,22 @@ class BSNN(ConceptLearner):
         return torch.stack(list(self._answers(self._features(seen), PATHWAYS).values()), dim=1).exp()
 
     def _proba(self, seen: Tensor) -> Tensor:
+        return self._decide(self._features(seen))
+
+    def _assess(self, seen: Tensor) -> tuple[Tensor, Tensor]:
         features = self._features(seen)
+        return self._decide(features), self._unfamiliarity(features) <= self._most_unfamiliarity()
+
+    def _decide(self, features: Features) -> Tensor:
         answers = self._answers(features, self.fused_)
-        return (self._reselect(features, answers) if self.reselect else self._integrate(answers)).exp()
+        scores = self._reselect(features, answers) if self.reselect else self._integrate(answers)
+        return capped(scores.exp(), self.ceiling_)
 
     def stage_proba(self, X: ArrayLike) -> dict[str, np.ndarray]:
         """The (n, classes) probabilities of every pathway, then "integrated" and "reselected", in one pass.
 
-        With `cumulative`, the semantic and structural rows are multiplied by those that they are built on.
+        They are the paper's own, without `ceiling_`. With `cumulative`, the semantic and structural rows are
+        multiplied by those that they are built on.
         """
 
         def stages(seen: Tensor) -> Tensor:
@@ -217,7 +229,8 @@ class BSNN(ConceptLearner):
                 rows |= {name: rows["semantic"] + answers[name] for name in STRUCTURAL}
             return torch.stack(list(rows.values()), dim=1).softmax(2)
 
-        return dict(zip((*PATHWAYS, "integrated", "reselected"), self._by_class(stages, X).swapaxes(0, 1), strict=True))
+        proba = self._by_class(self._map(stages, X))
+        return dict(zip((*PATHWAYS, "integrated", "reselected"), proba.swapaxes(0, 1), strict=True))
 
     def _reselect(self, features: Features, answers: Features) -> Tensor:
         """Block 6: look again at each ambiguous image, together with the others that have the same candidates."""
@@ -304,12 +317,12 @@ class BSNN(ConceptLearner):
         weights = None if s is None else torch.tensor(s, dtype=torch.float32, device=self.device)
         return self._map(lambda seen: self.cdbn_.reconstruct(self.cdbn_.settings.visible(seen), weights)[:, 0], X)
 
-    def _unfamiliarity(self, seen: Tensor, own: Tensor | None = None) -> Tensor:
+    def _unfamiliarity(self, features: Features, own: Tensor | None = None) -> Tensor:
         """For training images, `own` gives their classes, and each is left out of its own concept."""
-        features, cosines = self._features(seen), []
+        cosines = []
         for name, concepts in self.concepts_.items():
-            mean, scale = self.classifiers_[name].mean, self.classifiers_[name].scale
-            rows, concepts = (features[name].flatten(1) - mean) / scale, (concepts - mean) / scale
+            origin, scale = self.centring_ * self.classifiers_[name].mean, self.classifiers_[name].scale
+            rows, concepts = (features[name].flatten(1) - origin) / scale, (concepts - origin) / scale
             cosines.append(F.normalize(rows) @ F.normalize(concepts).T)
             if own is not None:
                 others = self.counts_[own, None] * concepts[own] - rows
@@ -318,18 +331,16 @@ class BSNN(ConceptLearner):
 
     def unfamiliarity(self, X: ArrayLike) -> np.ndarray:
         """How unlike every learnt concept each image is, from 0 (the same pattern as one of them) to 2."""
-        return self._map(self._unfamiliarity, X)
+        return self._map(lambda seen: self._unfamiliarity(self._features(seen)), X)
 
-    @single_precision()
-    def familiar(self, X: ArrayLike) -> np.ndarray:
-        """Whether each image is as like a concept as 95% of the training images are, each held out from its own."""
-        unfamiliarity = self.unfamiliarity(X)
+    def _most_unfamiliarity(self) -> float:
+        """What 95% of the training images stay within, each held out from its own concept."""
         if "limit" not in self._memo:
-            usable = (self.counts_[self.exemplar_labels_] > 1).nonzero()[:, 0]
+            labels, usable = self.exemplar_labels_, (self.counts_[self.exemplar_labels_] > 1).nonzero()[:, 0]
             sample = usable[:: len(usable) // 1000 + 1].split(self.batch_size) if len(usable) else ()
-            scores = [self._unfamiliarity(self.exemplars_[at] / 255, self.exemplar_labels_[at]) for at in sample]
-            self._memo["limit"] = float(torch.cat(scores).quantile(0.95, interpolation="higher")) if scores else 0.8
-        return unfamiliarity <= self._memo["limit"]
+            scores = [self._unfamiliarity(self._features(self.exemplars_[at] / 255), labels[at]) for at in sample]
+            self._memo["limit"] = float(torch.cat(scores).quantile(0.95, interpolation="higher")) if scores else 0.7
+        return self._memo["limit"]
 
     def holds(self, X: ArrayLike) -> np.ndarray:
         """Whether each image is among the stored examples."""
@@ -352,11 +363,3 @@ class BSNN(ConceptLearner):
 
 def _as_bytes(seen: Tensor) -> Tensor:
     return (255 * seen).round().clamp(0, 255).to(torch.uint8)
-
-
-def _random_rank_in_class(labels: Tensor, generator: torch.Generator) -> Tensor:
-    """Number the members of each class 0, 1, 2, … in random order."""
-    order = torch.randperm(len(labels), generator=generator).to(labels.device)
-    ordered, among = labels[order].sort(stable=True)
-    rank = torch.arange(len(labels), device=labels.device) - torch.searchsorted(ordered, ordered)
-    return torch.empty_like(labels).scatter_(0, order[among], rank)

@@ -4,7 +4,7 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
+from bsnn_lib.models.base import check_parameters
 
 PATHWAYS = ("layer1", "layer2", "semantic", "position16", "position64", "relation")
 OPTIONS = {
@@ -15,8 +15,9 @@ OPTIONS = {
     "fusion": ("learnt", "product"),
     "prior": ("equal", "counts"),
     "second_look": ("mask", "classifier", "classifier_alone", "concept"),
+    "cumulative": (False, True),
+    "reselect": (False, True),
 }
-SWITCHES = ("cumulative", "reselect")
 RANGES = {  # Both ends are allowed.
     "n_maps": (Integral, 1, 256),
     "width1": (Integral, 3, 15),
@@ -46,14 +47,7 @@ def check(settings: dict[str, Any]) -> None:
         if not valid:
             raise ValueError(f"{name} must be {allowed}, not {settings[name]!r}")
 
-    for name, (kind, least, most) in RANGES.items():
-        value, noun = settings[name], "a whole number" if kind is Integral else "a number"
-        valid = isinstance(value, kind) and not isinstance(value, bool) and least <= settings[name] <= most
-        require(valid, name, f"{noun} from {least:g} " + (f"to {most:g}" if most < math.inf else "up"))
-    for name, options in OPTIONS.items():
-        require(isinstance(settings[name], str) and settings[name] in options, name, f"one of {options}")
-    for name in SWITCHES:
-        require(isinstance(settings[name], bool | np.bool_), name, "True or False")
+    check_parameters(settings, RANGES, OPTIONS)
     require(settings["width1"] % 2 == 1, "width1", "odd")
     require(not 0 < settings["local_mean_width"] < 1, "local_mean_width", "0 for none, or at least 1")
     require(settings["n_semantic"] <= settings["n_maps"], "n_semantic", f"at most n_maps ({settings['n_maps']})")

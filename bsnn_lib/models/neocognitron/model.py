@@ -4,7 +4,7 @@
 Both learn one level at a time, without back-propagation, and their last C layer has one cell for each class.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -17,7 +17,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from bsnn_lib.imaging.canvas import at_training_size, on_canvas
 from bsnn_lib.imaging.chunks import in_chunks
-from bsnn_lib.models.calibration import HELD_OUT, CalibratedClassifier, Calibration, rank_in_class
+from bsnn_lib.models.base import CalibratedClassifier
+from bsnn_lib.models.calibration import HELD_OUT, Calibration, rank_in_class
 from bsnn_lib.models.neocognitron import cells, plasticity
 from bsnn_lib.models.neocognitron.cells import Planes
 
@@ -197,13 +198,20 @@ class Modern:
         return cells.interpolate(p, self.mutual[nearest[..., None], rank[..., None, :]])
 
 
+@dataclass(eq=False, repr=False)
 class Neocognitron(CalibratedClassifier):
     """`variant` is "modern" or "classic". The classic one's `learning` is "unsupervised" or "supervised".
 
     With `merge=False`, the classic one has a C plane for every S plane, in place of one for each group of similar ones.
     """
 
-    network_: Classic | Modern
+    variant: str = "modern"
+    _: KW_ONLY
+    learning: str = "unsupervised"
+    merge: bool = True
+    random_state: int | None = None
+    device: str = "cpu"
+
     batch_size = BATCH
     parts = (Calibration, Classic, Modern, Planes, Taught)
     networks: ClassVar[dict[tuple[str, str], type[Classic] | type[Modern]]] = {
@@ -211,20 +219,6 @@ class Neocognitron(CalibratedClassifier):
         ("classic", "unsupervised"): Classic,
         ("classic", "supervised"): Taught,
     }
-
-    def __init__(
-        self,
-        variant: str = "modern",
-        *,
-        learning: str = "unsupervised",
-        merge: bool = True,
-        random_state: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        super().__init__(random_state=random_state, device=device)
-        self.variant = variant
-        self.learning = learning
-        self.merge = merge
 
     @classmethod
     def from_format_1(cls, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
@@ -259,6 +253,7 @@ class Neocognitron(CalibratedClassifier):
             )
         order = torch.randperm(len(seen), generator=generator)
         seen, labels = seen[order], labels[order]
+        self.network_: Classic | Modern
         self.network_, sources = self._network().learn(seen, labels, generator, self.merge)
 
         # With its own S4 plane silenced, a training image is answered much as a new one would be.
@@ -273,5 +268,5 @@ class Neocognitron(CalibratedClassifier):
         prior = Calibration(sharpness=15.0, least_familiar=0.5)
         self.calibration_ = prior.fitted_to((c4 - self.handicap_)[held_out], labels[rows][held_out])
 
-    def _scores(self, seen: Tensor) -> Tensor:
-        return self._layer(-1, seen).flatten(1) - self.handicap_
+    def _assess(self, seen: Tensor) -> tuple[Tensor, Tensor]:
+        return self.calibration_.assess(self._layer(-1, seen).flatten(1) - self.handicap_)

@@ -1,5 +1,7 @@
 """The CNN peer: an ordinary network behind BSNNPlus's retina, trained by back-propagation on its replay."""
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -27,18 +29,17 @@ def _network(classes: int, generator: torch.Generator) -> nn.Module:
         return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(WIDTHS[-1], classes))
 
 
+@dataclass(eq=False, repr=False)
 class CNN(ImageClassifier):
     """Trained for `steps` batches of 64 freshly deformed images, by AdamW with one cycle of the rate.
 
     With `bfloat16`, it trains and predicts in mixed precision on a processor that has that type natively.
     """
 
-    def __init__(
-        self, steps: int = 1500, *, bfloat16: bool = False, random_state: int | None = None, device: str = "cpu"
-    ) -> None:
-        super().__init__(random_state=random_state, device=device)
-        self.steps = steps
-        self.bfloat16 = bfloat16
+    steps: int = 1500
+    bfloat16: bool = False
+    random_state: int | None = None
+    device: str = "cpu"
 
     def _see(self, images: Tensor) -> Tensor:
         return fixated(images)

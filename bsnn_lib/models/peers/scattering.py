@@ -74,7 +74,7 @@ class ReplayedReadout(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        scores = in_chunks(self.readout_.scores, torch.tensor(X[:, SIDE**2 :]), 500)
+        scores = in_chunks(self.readout_, torch.tensor(X[:, SIDE**2 :]), 500)
         return self.classes_[scores.argmax(1).numpy()]
 
 

@@ -1,47 +1,48 @@
 """From scores to probabilities that can be taken at their word, calibrated on examples that were held out."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.optimize import minimize
 from torch import Tensor
 
-from bsnn_lib.models.plus.pathways import Vision, in_turn
+from bsnn_lib.models.calibration import assign_folds
+from bsnn_lib.models.plus.pathways import Vision, integrated
 from bsnn_lib.models.plus.readout import Readout
-from bsnn_lib.models.plus.replay import rank_in_class
-from bsnn_lib.models.softmax import fit_sharpness
 
-FOLDS, HELD_OUT = 4, 200  # Folds are run until this many examples have been held out.
+FOLDS, HELD_OUT = 4, 300  # Folds are run until this many examples have been held out.
 CANDIDATES = 3
-USUAL_SHARPNESS, WHEN_TURNED = 8.5, 5.5  # Symbols that may lie any way round are more often mistaken.
+USUAL_SHARPNESS, WHEN_TURNED = 8.0, 5.4  # Symbols that may lie any way round are more often mistaken.
 
 
 @dataclass
 class Confidence:
-    """A softmax in which all the classes behind the candidates count as only as many again.
-
-    Otherwise a thousand hopeless classes would between them take most of the probability.
-    """
+    """A softmax that discounts the classes behind the candidates, which may be a thousand hopeless ones."""
 
     sharpness: float
     discount: float  # what each of those classes loses of its log probability
 
     @classmethod
     def fit(cls, scores: Tensor, labels: Tensor, turned: bool = False) -> Self:
-        """From held-out (n, classes) scores, of which there may be none."""
-        ordered, order = scores.sort(descending=True)
-        ranks, others = (order == labels[:, None]).byte().argmax(1), scores.shape[1] - CANDIDATES
-        if others > CANDIDATES:
-            rest = ordered[:, CANDIDATES:].mean(1, keepdim=True).expand(-1, CANDIDATES)
-            ordered, ranks = torch.cat([ordered[:, :CANDIDATES], rest], dim=1), ranks.clamp_max(CANDIDATES)
-        # The whole model's scores are about a tenth larger than those of the small read-outs.
-        return cls(
-            0.9 * fit_sharpness(ordered, ranks, WHEN_TURNED if turned else USUAL_SHARPNESS),
-            math.log(max(1, others / CANDIDATES)),
-        )
+        """The two numbers that best foretell which answers are right, from held-out (n, classes) scores, if any."""
+        crowd = math.log(max(1, scores.shape[1] / CANDIDATES - 1))
+        usual = np.array([math.log(WHEN_TURNED if turned else USUAL_SHARPNESS), 0.7 * crowd])
+        scores, right = scores.cpu().double(), (scores.argmax(1) == labels).cpu().double()
+
+        def cost(values: np.ndarray) -> float:
+            sureness = cls(math.exp(values[0]), values[1]).proba(scores).amax(1).clamp(1e-4, 1 - 1e-4)
+            # The prior is normal about the usual values, with these deviations.
+            strayed = (((values - usual) / (0.35, 1.0)) ** 2).sum() / 2
+            return float(F.binary_cross_entropy(sureness, right, reduction="sum")) + strayed
+
+        log_sharpness, discount = minimize(cost, usual, bounds=[(0, 5), (0, None)]).x.tolist()
+        # The whole model leaves fewer right answers behind the candidates than the small read-outs do.
+        return cls(math.exp(log_sharpness), discount + 0.12 * crowd)
 
     def proba(self, scores: Tensor) -> Tensor:
         behind = scores < scores.topk(min(CANDIDATES, scores.shape[-1])).values[..., -1:]
@@ -61,23 +62,21 @@ def held_out_scores(
 
     The only example of a class is never held out, so there may be none.
     """
-    sizes = labels.bincount()
-    order = torch.randperm(len(labels), generator=generator).to(labels.device)
-    folds = ((rank_in_class(labels[order])[order.argsort()] + labels) % FOLDS).where(eligible & (sizes[labels] > 1), -1)
+    classes, folds = len(labels.bincount()), assign_folds(labels, FOLDS, generator)
+    folds = ((folds + labels) % FOLDS).where(eligible & (folds >= 0), -1)  # The classes start in different folds.
 
-    def scores_of(fold: int, name: str, rows: Tensor) -> Tensor:
-        readout = readouts[name]
-        kept = (folds[readout.rows] != fold).nonzero()[: max(500, 8 * len(sizes)), 0]
+    def without(fold: int, readout: Readout) -> Callable[[Tensor], Tensor]:
+        kept = (folds[readout.rows] != fold).nonzero()[: max(500, 8 * classes), 0]
         # The metric has met every example, so a fold starts from the components as they were before it.
         undo = torch.linalg.inv(torch.linalg.cholesky(readout.axes.T @ readout.axes, upper=True))
-        components = F.normalize(readout.landmarks[kept] @ undo)
-        small = Readout.fit(components, labels[readout.rows[kept]], len(sizes), generator)
-        return small.scores(F.normalize(readout.encode(vision.describe(name, seen[rows])) @ undo))
+        small = Readout.fit(F.normalize(readout.landmarks[kept] @ undo), labels[readout.rows[kept]], classes, generator)
+        return lambda features: small(F.normalize(readout.encode(features) @ undo))
 
-    held, scores = labels[:0], seen.new_zeros(0, len(sizes))
+    held, scores = labels[:0], seen.new_zeros(0, classes)
     for fold in range(FOLDS):
-        rows = order[folds[order] == fold][: 2 * HELD_OUT]
+        rows = (folds == fold).nonzero()[:, 0]
         if len(rows) and len(held) < HELD_OUT:
-            held = torch.cat([held, rows])
-            scores = torch.cat([scores, in_turn(partial(scores_of, fold), list(readouts), rows, leads)])
+            rows = rows[:: 1 + len(rows) // (2 * HELD_OUT)]
+            small = {name: without(fold, readout) for name, readout in readouts.items()}
+            held, scores = torch.cat([held, rows]), torch.cat([scores, integrated(vision, small, seen[rows], leads)])
     return held, scores

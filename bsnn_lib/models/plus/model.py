@@ -16,7 +16,8 @@ from torch import Tensor
 from bsnn_lib.datasets.arrays import checked_images
 from bsnn_lib.imaging.canvas import at_training_size
 from bsnn_lib.imaging.chunks import chunk_size, in_chunks, single_precision
-from bsnn_lib.models.base import ConceptLearner
+from bsnn_lib.models.base import ConceptLearner, check_parameters
+from bsnn_lib.models.calibration import rank_in_class
 from bsnn_lib.models.plus.confidence import CANDIDATES, Confidence, held_out_scores
 from bsnn_lib.models.plus.ground import ink_and_marks
 from bsnn_lib.models.plus.matching import mismatch, mutual_mismatch, pieces_of, unexplained
@@ -31,18 +32,18 @@ from bsnn_lib.models.plus.pathways import (
 )
 from bsnn_lib.models.plus.readout import SHRINKING, Readout
 from bsnn_lib.models.plus.relevance import POSES, Placement, marks_matter, places_of, turns_and_power
-from bsnn_lib.models.plus.replay import rank_in_class
 from bsnn_lib.models.plus.retina import SIDE, fixate, locate
-from bsnn_lib.models.plus.unlabelled import label_pile
+from bsnn_lib.models.plus.unlabelled.labelling import label_pile
 from bsnn_lib.progress import progress
 
 MOST_CLASSES, MOST_EXAMPLES = 4000, 100_000
-MATCHED = 8  # how many of a candidate's nearest exemplars are matched with the image
+MATCHED, COMPARED = 8, 4  # how many of a class's nearest exemplars re-selection and `unfamiliarity` match
 MATCH = 0.08  # the weight of the log mismatch against the scores, times the root of the number matched
 # The mutual mismatch of handwriting with one example, its deviation, and its fall with the log of the examples.
 USUAL_MISMATCH, DEVIATION, FALL = -3.3, 0.55, 0.4
-WEAK_SCORE = 0.7  # Where a clear case scores 1, a lower score than this adds to an image's unfamiliarity.
-CHOICES = {
+WEAK_SCORE, WEAKNESS = 0.7, 1.5  # Where a clear case scores 1, a lower score adds this much to the log unfamiliarity.
+RANGES = {"replayed": (Integral, 0, math.inf), "most_exemplars": (Integral, 1, math.inf), "shrinking": (Real, 0, 1e9)}
+OPTIONS = {
     "turns": ("auto", *POSES),
     "marks": ("auto", "specks", "parts"),
     "filters": ("edges and bars", "edges", "k-means"),
@@ -71,42 +72,27 @@ def _unpacked(glimpses: Tensor) -> tuple[Tensor, Tensor]:
     return glimpses[:, :-3].unflatten(1, (2, SIDE, SIDE)), glimpses[:, -3:]
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BSNNPlus(ConceptLearner):
     """A few-example shape learner for images of any size and either polarity. docs/bsnnplus.md gives the parameters."""
 
+    turns: str = "auto"
+    marks: str = "auto"
+    placement: bool = True
+    replayed: int = 2000
+    most_exemplars: int = 300
+    retina: bool = True
+    refixate: bool = True
+    filters: str = "edges and bars"
+    whiten: bool = True
+    shrinking: float = SHRINKING
+    looks: str = "cascade"
+    reselect: bool = True
+    random_state: int | None = None
+    device: str = "cpu"
+
     batch_size = 4000  # A large batch gathers enough close calls to be worth a pass of the later pathways.
     parts = (Readout, Vision, Placement, Confidence)
-
-    def __init__(
-        self,
-        *,
-        turns: str = "auto",
-        marks: str = "auto",
-        placement: bool = True,
-        replayed: int = 2000,
-        most_exemplars: int = 300,
-        retina: bool = True,
-        refixate: bool = True,
-        filters: str = "edges and bars",
-        whiten: bool = True,
-        shrinking: float = SHRINKING,
-        looks: str = "cascade",
-        reselect: bool = True,
-        random_state: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        super().__init__(reselect=reselect, random_state=random_state, device=device)
-        self.turns = turns
-        self.marks = marks
-        self.placement = placement
-        self.replayed = replayed
-        self.most_exemplars = most_exemplars
-        self.retina = retina
-        self.refixate = refixate
-        self.filters = filters
-        self.whiten = whiten
-        self.shrinking = shrinking
-        self.looks = looks
 
     @property
     def pathways(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -122,11 +108,7 @@ class BSNNPlus(ConceptLearner):
 
     def unfamiliarity(self, X: ArrayLike) -> np.ndarray:
         """(n,): how much of each image the likeliest class leaves unexplained. Above 1, it is not familiar."""
-        return self._map(self._unfamiliarity, X)
-
-    def familiar(self, X: ArrayLike) -> np.ndarray:
-        """(n,) booleans: whether each image looks like a member of some learnt class."""
-        return self.unfamiliarity(X) <= 1
+        return self._map(lambda glimpses: self._unfamiliarity(glimpses, self._first_scores(glimpses)), X)
 
     def holds(self, X: ArrayLike) -> np.ndarray:
         """(n,) booleans: which images the model keeps as examples, with a label that the user gave."""
@@ -145,7 +127,7 @@ class BSNNPlus(ConceptLearner):
         check_is_fitted(self, "readouts_")
         glimpse = next(self._batches(checked_images(np.asarray(image)[None])))
         seen, scores = self._ink(glimpse), self._first_scores(glimpse)
-        proba, candidates = self._proba(glimpse).topk(min(CANDIDATES, len(self.learnt_)))
+        proba, candidates = self._decide(glimpse, scores).topk(min(CANDIDATES, len(self.learnt_)))
         nearest = self._nearest(self._encode(seen), candidates)
         viewed = self.vision_.view("semantic", seen)
         maps = self.vision_.part_maps(viewed)[0].permute(2, 0, 1)
@@ -215,13 +197,7 @@ class BSNNPlus(ConceptLearner):
     # Learning
 
     def _examples(self, images: np.ndarray, names: np.ndarray) -> tuple[Tensor, Tensor, torch.Generator]:
-        for name, allowed in CHOICES.items():
-            if getattr(self, name) not in allowed:
-                raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}")
-        for name, kind, least in ("replayed", Integral, 0), ("most_exemplars", Integral, 1), ("shrinking", Real, 0):
-            if not (isinstance(value := getattr(self, name), kind) and least <= float(value) < math.inf):
-                number = "whole number" if kind is Integral else "number"
-                raise ValueError(f"{name} must be a {number} of at least {least}, not {value!r}")
+        check_parameters(self.get_params(), RANGES, OPTIONS)
         if len(self.learnt_) > MOST_CLASSES or len(images) > MOST_EXAMPLES:
             raise ValueError(
                 f"BSNNPlus learns at most {MOST_CLASSES:,} classes and {MOST_EXAMPLES:,} examples at a time, "
@@ -251,9 +227,13 @@ class BSNNPlus(ConceptLearner):
             self._learn_pile(seen, labels, stored[guessed], generator)
 
     def _learn_pile(self, glimpses: Tensor, labels: Tensor, pile: Tensor, generator: torch.Generator) -> None:
+        def judged(some: Tensor) -> tuple[Tensor, Tensor]:
+            scores = self._first_scores(some)
+            # A rare style scores low, and is the very one to learn. So only its mismatch counts against it.
+            return self._decide(some, scores), self._excess(some, scores.argmax(1, keepdim=True)).exp()
+
         batches = progress(pile.split(chunk_size(self.batch_size, pile.device)), "judging the pile")
-        judged = [(self._proba(batch), self._unfamiliarity(batch, by_score=False)) for batch in batches]
-        proba, unfamiliarity = map(torch.cat, zip(*judged, strict=True))
+        proba, unfamiliarity = map(torch.cat, zip(*map(judged, batches), strict=True))
         seen, pile_seen = self._ink(glimpses), self._ink(pile)
         rows, given = label_pile(self.vision_, seen, labels, pile_seen, proba, unfamiliarity, generator)
         if self.placement_ is not None:  # The pile's graph knows only shape, and would merge c with C.
@@ -314,7 +294,7 @@ class BSNNPlus(ConceptLearner):
         usual, deviation = self.codes_.new_full(sizes.shape, USUAL_MISMATCH), self.codes_.new_tensor(DEVIATION)
         if len(rows):
             labels = self.labels_[rows]
-            fellows = self._nearest(self.codes_[rows], labels[:, None], MATCHED + 1, equal=False)[:, :, 1:]
+            fellows = self._nearest(self.codes_[rows], labels[:, None], COMPARED + 1, equal=False)[:, :, 1:]
             costs = self._match(mutual_mismatch, self._exemplars(rows), fellows)[:, 0]
             costs += FALL * (sizes[labels] - 1).log()
             # A class's own few exemplars count for part, and the deviation leans on the usual one.
@@ -326,6 +306,7 @@ class BSNNPlus(ConceptLearner):
     # Answering
 
     def _first_scores(self, glimpses: Tensor) -> Tensor:
+        self._check_learnt()
         scores = integrated(self.vision_, self.readouts_, self._ink(glimpses), self.leads_)
         return scores if self.placement_ is None else scores + self.placement_.scores(_unpacked(glimpses)[1])
 
@@ -336,13 +317,19 @@ class BSNNPlus(ConceptLearner):
         )
 
     def _proba(self, seen: Tensor) -> Tensor:
+        return self._decide(seen, self._first_scores(seen))
+
+    def _assess(self, seen: Tensor) -> tuple[Tensor, Tensor]:
         scores = self._first_scores(seen)
+        return self._decide(seen, scores), self._unfamiliarity(seen, scores) <= 1
+
+    def _decide(self, glimpses: Tensor, scores: Tensor) -> Tensor:
         if len(close := self._to_reselect(scores)):
-            scores[close] = self._reselected(self._ink(seen)[close], scores[close])
+            scores = scores.index_copy(0, close, self._reselected(self._ink(glimpses)[close], scores[close]))
         return self.confidence_.proba(scores)
 
     def _pathway_proba(self, seen: Tensor) -> Tensor:
-        scores = [pathway_scores(self.vision_, self.readouts_, name, self._ink(seen)) for name in self.pathways]
+        scores = [pathway_scores(self.vision_, name, self.readouts_[name], self._ink(seen)) for name in self.pathways]
         return self.confidence_.proba(torch.stack(scores, dim=1))
 
     def _reselected(self, seen: Tensor, scores: Tensor) -> Tensor:
@@ -355,18 +342,18 @@ class BSNNPlus(ConceptLearner):
         shared = (sharpness * revised).log_softmax(1) + (sharpness * leading).logsumexp(1, keepdim=True)
         return scores.scatter(1, candidates, shared / sharpness)
 
-    def _unfamiliarity(self, glimpses: Tensor, by_score: bool = True) -> Tensor:
-        if self.waiting_ is not None:
-            raise ValueError("the model has learnt nothing yet: it needs examples of a second class")
-        seen, scores = self._ink(glimpses), self._first_scores(glimpses)
+    def _unfamiliarity(self, glimpses: Tensor, scores: Tensor) -> Tensor:
         likeliest = scores.argmax(1, keepdim=True)
-        nearest = self._nearest(self._encode(seen), likeliest, equal=False)
-        excess = self._match(mutual_mismatch, seen, nearest) - self.most_mismatch_[likeliest]
-        if by_score:  # Not for a pile, whose rare styles score low, and are the very ones to learn.
-            if self.placement_ is not None:
-                scores -= self.placement_.scores(_unpacked(glimpses)[1])
-            excess += WEAK_SCORE - scores.gather(1, likeliest) - 1 / scores.shape[1]
-        return excess[:, 0].exp()
+        if self.placement_ is not None:
+            scores = scores - self.placement_.scores(_unpacked(glimpses)[1])
+        shortfall = WEAK_SCORE - scores.gather(1, likeliest)[:, 0] - 1 / scores.shape[1]
+        return (self._excess(glimpses, likeliest) + WEAKNESS * shortfall).exp()
+
+    def _excess(self, glimpses: Tensor, classes: Tensor) -> Tensor:
+        """By how much each image's mismatch with its one of (n, 1) classes passes the most that is usual there."""
+        seen = self._ink(glimpses)
+        nearest = self._nearest(self._encode(seen), classes, COMPARED, equal=False)
+        return (self._match(mutual_mismatch, seen, nearest) - self.most_mismatch_[classes])[:, 0]
 
     def _encode(self, seen: Tensor) -> Tensor:
         name, readout = next(iter(self.readouts_.items()))

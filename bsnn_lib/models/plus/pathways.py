@@ -1,6 +1,6 @@
 """The three pathways of BSNNPlus: how each views and replays an image, what it learns, and how they combine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -33,6 +33,7 @@ LOOKS = {
     "semantic": Look(deskew=1.0, aspect=0.6, share=0.85, replay=1.0),
     "upright": Look(deskew=0.0, aspect=0.5, share=0.3, replay=0.6),
 }
+STRETCH = 0.2  # of the replays of symbols that may turn, whose proportions vary more: a deviation of the logarithm
 # A later step is taken only where the best class so far leads by less than this.
 LEADS = {"semantic": 0.3, "upright": 0.15, "re-selection": 0.1}
 
@@ -86,17 +87,23 @@ class Vision:
             else (even_pen(seen, self.thinnest) ** self.power, look.aspect)
         )
         if self.turns == "any":  # Nothing is upright, so a symbol is widened across its own longer axis.
-            return rounded(ink, aspect * (1 + look.deskew * 0.5))
-        return view(ink, look.deskew, aspect)
+            viewed = rounded(ink, aspect * (1 + look.deskew * 0.5))
+        else:
+            viewed = view(ink, look.deskew, aspect)
+        # Such symbols are often slender, and widening them thickens their strokes.
+        return viewed if self.turns == "none" or self.filled else even_pen(viewed, self.thinnest)
 
     def replay(self, name: str, viewed: Tensor, generator: torch.Generator) -> Tensor:
         poses = POSES[self.turns]
         chosen = poses[torch.randint(len(poses), (len(viewed),), generator=generator)]
+        if self.turns != "none":
+            strain = torch.randn(len(viewed), 2, 2, generator=generator)
+            chosen = chosen @ torch.linalg.matrix_exp(STRETCH * (strain + strain.mT) / 2)
         deformed = deform(viewed, generator, chosen.to(viewed))
         if not (self.retina and self.refixate):
             return deformed
         # A real image always arrives centred, scaled and deskewed, so a deformed one is fixated again.
-        return rounded(deformed, 0.0) if self.turns == "any" else view(deformed, LOOKS[name].deskew, aspect=0.0)
+        return rounded(deformed, 0.5) if self.turns == "any" else view(deformed, LOOKS[name].deskew, aspect=0.0)
 
     def part_maps(self, viewed: Tensor) -> Tensor:
         return layers.compete(layers.correlate(layers.episodic_maps(viewed, self.filters), self.parts), 3)
@@ -145,8 +152,11 @@ def learn_pathways(
     return {name: learn(name) for name in progress(names, "learning pathways")}
 
 
-def pathway_scores(vision: Vision, readouts: dict[str, Readout], name: str, seen: Tensor) -> Tensor:
-    return in_chunks(lambda some: readouts[name].scores(vision.describe(name, some)), seen, 500)
+def pathway_scores(vision: Vision, name: str, read_out: Callable[[Tensor], Tensor], seen: Tensor) -> Tensor:
+    """`read_out` of the pathway's features. Symbols that may turn get the mean over four mirror images."""
+    flips = [[]] if vision.turns == "none" else [[], [1], [2], [1, 2]]
+    scores = [in_chunks(lambda some: read_out(vision.describe(name, some)), seen.flip(axes), 500) for axes in flips]
+    return torch.stack(scores).mean(0)
 
 
 def close_calls(scores: Tensor, lead: float) -> Tensor:
@@ -155,18 +165,14 @@ def close_calls(scores: Tensor, lead: float) -> Tensor:
     return (best - second < lead).nonzero()[:, 0]
 
 
-def in_turn(
-    scores_of: Callable[[str, Tensor], Tensor], names: list[str], rows: Tensor, leads: dict[str, float]
+def integrated(
+    vision: Vision, read_outs: Mapping[str, Callable[[Tensor], Tensor]], seen: Tensor, leads: dict[str, float]
 ) -> Tensor:
-    """`scores_of(pathway, rows)`, combined. Each pathway looks only at the rows that are still close calls."""
-    scores = scores_of(names[0], rows)
-    for name in names[1:]:
-        unsure = close_calls(scores, leads[name])
-        if len(unsure):
-            scores[unsure] = scores[unsure].lerp(scores_of(name, rows[unsure]), LOOKS[name].share)
+    """Block 5: the pathways' combined scores, (n, classes). Each looks only at the calls that are still close."""
+    first, *later = read_outs
+    scores = pathway_scores(vision, first, read_outs[first], seen)
+    for name in later:
+        if len(unsure := close_calls(scores, leads[name])):
+            second = pathway_scores(vision, name, read_outs[name], seen[unsure])
+            scores[unsure] = scores[unsure].lerp(second, LOOKS[name].share)
     return scores
-
-
-def integrated(vision: Vision, readouts: dict[str, Readout], seen: Tensor, leads: dict[str, float] = LEADS) -> Tensor:
-    """Block 5: the pathways' combined scores, (n, classes). In a clear case, one class leads by about 1."""
-    return in_turn(partial(pathway_scores, vision, readouts), list(readouts), seen, leads)

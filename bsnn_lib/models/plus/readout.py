@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bsnn_lib.imaging.chunks import in_chunks
-from bsnn_lib.models.plus.replay import rank_in_class
+from bsnn_lib.models.calibration import rank_in_class
 
 COMPONENTS = 160
 GAMMA = 1.2
@@ -102,6 +102,6 @@ class Readout:
         """(n, COMPONENTS) codes of unit length, whose dot product says how alike two images are."""
         return F.normalize((features - self.mean) @ self.axes)
 
-    def scores(self, features: Tensor) -> Tensor:
+    def __call__(self, features: Tensor) -> Tensor:
         """(n, classes). In a clear case, the image's class leads the others by about 1."""
         return kernel(self.encode(features), self.landmarks) @ self.weights

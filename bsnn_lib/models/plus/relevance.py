@@ -10,9 +10,9 @@ from torch import Tensor
 
 from bsnn_lib.imaging.chunks import in_chunks
 from bsnn_lib.imaging.warps import dilate, resample
+from bsnn_lib.models.calibration import rank_in_class
 from bsnn_lib.models.plus.features import edges_and_bars, episodic_maps
 from bsnn_lib.models.plus.readout import class_means
-from bsnn_lib.models.plus.replay import rank_in_class
 from bsnn_lib.models.plus.retina import SIDE, SPREAD, even_pen, moments
 
 _ANGLES = torch.arange(16, dtype=torch.float32) * math.pi / 8
@@ -65,7 +65,7 @@ def turns_and_power(seen: Tensor, labels: Tensor) -> tuple[str, float]:
     if few.sum() > MOST_COMPARED or (sizes > 2).sum() < max(2, len(sizes) / 2):
         return "none", 1.0
     own, errors = _neighbours(seen[few], labels[few], 1.0)
-    if errors["none"].mean() < 0.14:  # There is too little to gain.
+    if errors["none"].mean() < 0.12:  # There is too little to gain.
         return "none", 1.0
 
     def better(turns: str, than: str, by: float, risk: float = 0.03) -> bool:
@@ -74,10 +74,11 @@ def turns_and_power(seen: Tensor, labels: Tensor) -> tuple[str, float]:
         return bool((own[than] - own[turns]).mean() > by and rise.mean() < risk and not merged)
 
     turns = "flips" if better("flips", "none", by=0.08) else "none"
-    turns = "any" if better("any", "none", by=0.1) and better("any", "flips", by=0.04, risk=0.07) else turns
+    turns = "any" if better("any", "none", 0.1, risk=0.08) and better("any", "flips", 0.03, risk=0.13) else turns
     error = errors[turns].mean()
     # Losing faint ink costs easy collections a little, and mends much in some hard ones.
-    strong = error > 0.27 and _neighbours(seen[few], labels[few], FAINT_POWER)[1][turns].mean() < error + 0.04
+    hard = turns != "none" or error > 0.27
+    strong = hard and _neighbours(seen[few], labels[few], FAINT_POWER)[1][turns].mean() < error + 0.04
     return turns, FAINT_POWER if strong else 1.0
 
 

@@ -15,13 +15,6 @@ ELASTIC, ELASTIC_REACH = 1.1, 4.0  # in pixels
 THICKENING = 0.5  # at most, in pixels a side
 
 
-def rank_in_class(labels: Tensor) -> Tensor:
-    """For each of (n,) labels, how many equal ones come before it."""
-    ordered, order = labels.sort(stable=True)
-    ranks = torch.arange(len(labels), device=labels.device) - torch.searchsorted(ordered, ordered)
-    return ranks[order.argsort()]
-
-
 def replay_order(labels: Tensor, replayed: int) -> Tensor:
     """Each example's index once, then those of the examples to deform, with as many for every class.
 

@@ -37,20 +37,25 @@ def locate(ink: Tensor) -> Tensor:
     return torch.stack([x, y, xx.maximum(yy).sqrt()], dim=1)
 
 
-def fixate(ink: Tensor, location: Tensor | None = None) -> Tensor:
-    """Centre and scale (n, h, w) ink to (n, SIDE, SIDE), keeping its proportions. `location` is `locate(ink)`."""
-    x, y, spread = (locate(ink) if location is None else location).T[:, :, None, None]
-    step = spread / SPREAD
-    # Triangular receptive fields widen with the step, so that no thin stroke falls between two of them.
-    width = step.clamp_min(1)
+def sampled(ink: Tensor, side: int, centre: Tensor, step: Tensor) -> Tensor:
+    """(n, side, side) samples of (n, h, w) ink about `centre`, `step` pixels apart, at a peak of 1. Both are (n, 2)."""
 
-    def fields(centre: Tensor, side: int) -> Tensor:
-        distance = centre + step * offsets(SIDE, ink)[:, None] - offsets(side, ink)
+    def fields(axis: int) -> Tensor:
+        middle, gap = centre[:, axis, None, None], step[:, axis, None, None]
+        # Triangular receptive fields widen with the step, so that no thin stroke falls between two of them.
+        width = gap.clamp_min(1)
+        distance = middle + gap * offsets(side, ink)[:, None] - offsets(ink.shape[2 - axis], ink)
         weights = (width - distance.abs()).relu_()
         # Equal sums keep a flat area flat. Only a field that reaches past the image's edge sums to less than this.
         return weights / weights.sum(2, keepdim=True).maximum(0.85 * width**2)
 
-    return to_unit_peak(fields(y, ink.shape[1]) @ ink @ fields(x, ink.shape[2]).mT)
+    return to_unit_peak(fields(1) @ ink @ fields(0).mT)
+
+
+def fixate(ink: Tensor, location: Tensor | None = None) -> Tensor:
+    """Centre and scale (n, h, w) ink to (n, SIDE, SIDE), keeping its proportions. `location` is `locate(ink)`."""
+    location = locate(ink) if location is None else location
+    return sampled(ink, SIDE, location[:, :2], location[:, 2:].expand(-1, 2) / SPREAD)
 
 
 def stroke_width(seen: Tensor) -> Tensor:

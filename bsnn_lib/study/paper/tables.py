@@ -11,10 +11,10 @@ from bsnn_lib.models.hmax import HMAX
 from bsnn_lib.models.neocognitron.model import Neocognitron
 from bsnn_lib.models.plus.model import BSNNPlus
 from bsnn_lib.study.comparison import Comparison
+from bsnn_lib.study.layout import latex, wide, with_interval
+from bsnn_lib.study.outputs import side_by_side, write_table
 from bsnn_lib.study.paper.printed import PAPER, printed_errors
 from bsnn_lib.study.protocol import Study
-from bsnn_lib.study.running.layout import latex, wide, with_interval
-from bsnn_lib.study.running.outputs import side_by_side, write_table
 from bsnn_lib.study.running.shipped import published
 from bsnn_lib.study.running.tasks import grid_of
 

@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.base import clone
 
 
-def fit(model: Any, X: np.ndarray, y: np.ndarray, cdbn: object = None) -> Any:
-    return clone(model).fit(X, y) if cdbn is None else clone(model).fit(X, y, cdbn=cdbn)
+def fit(model: Any, X: np.ndarray, y: np.ndarray, cdbn: object = None, pile: np.ndarray | None = None) -> Any:
+    extras = {name: value for name, value in [("cdbn", cdbn), ("unlabelled", pile)] if value is not None}
+    return clone(model).fit(X, y, **extras)
 
 
 def answers(model: Any, X: np.ndarray) -> dict[str, np.ndarray]:

@@ -64,8 +64,7 @@ def run_study(names: Sequence[str], given: Mapping[str, str], environment: Mappi
     places = {name: checked(name, given[name], "") for name in PLACES}
     parameters = checked_parameters({name: given[name] for name in given.keys() - set(PLACES)}, notebooks)
     check_device(environment.get("BSNN_DEVICE", "cpu"))
-    # An executed notebook is no place for progress bars, and papermill has its own.
-    os.environ.update({**environment, "TQDM_DISABLE": "1"})
+    os.environ.update(environment)
     study = Study(
         places["profile"],
         places["data_dir"],
@@ -76,18 +75,11 @@ def run_study(names: Sequence[str], given: Mapping[str, str], environment: Mappi
     if study.profile == "full":
         full_digits(study.data_dir)
     places["profile"] = study.folder.name  # The notebooks that the parameters leave unchanged must write there too.
-    # Over TCP, a kernel's traffic is open to the machine's other users. A socket's path must be short, unlike $TMPDIR.
-    with TemporaryDirectory(dir="/tmp" if os.name == "posix" else None) as jupyter:
-        # Jupyter looks here first, so a user's own "python3" kernel cannot take this environment's place.
-        # A kernel would log the interrupt that shuts it down as an error.
-        write_kernel_spec(Path(jupyter, "kernels", "python3"), extra_arguments=["--IPKernelApp.log_level=CRITICAL"])
-        os.environ["JUPYTER_PATH"] = jupyter
-        for notebook in notebooks:
-            start, taken, before = time.perf_counter(), defaults_of(notebook), _tables(study.folder)
-            values = {name: value for name, value in (places | parameters).items() if name in taken}
-            _execute(notebook, study.folder / "notebooks" / notebook.name, values, jupyter)
-            written = sorted(name for name, _ in _tables(study.folder) - before)
-            write_manifest(study.folder, notebook, parameters, time.perf_counter() - start, written)
+    for notebook in notebooks:
+        start, taken, before = time.perf_counter(), defaults_of(notebook), _tables(study.folder)
+        execute(notebook, study.folder, {name: value for name, value in (places | parameters).items() if name in taken})
+        written = sorted(name for name, _ in _tables(study.folder) - before)
+        write_manifest(study.folder, notebook, parameters, time.perf_counter() - start, written)
     return write_report(study.folder, study.profile)
 
 
@@ -95,10 +87,16 @@ def _tables(folder: Path) -> set[tuple[str, int]]:
     return {(path.stem, path.stat().st_mtime_ns) for path in folder.glob("[!.]*.csv")}
 
 
-def _execute(notebook: Path, executed: Path, parameters: dict[str, Any], private_folder: str) -> None:
-    sockets = {"transport": "ipc", "ip": f"{private_folder}/kernel"} if os.name == "posix" else {}
-    failure = None  # The executed notebook is kept all the same: it shows how far the run came.
-    with replacing(executed) as partial:
+def execute(notebook: Path, results: Path, parameters: dict[str, Any]) -> None:
+    """Run one notebook into `results`/notebooks. If it fails, it is kept all the same, to show how far it came."""
+    executed, failure = results / "notebooks" / notebook.name, None
+    # Over TCP, a kernel's traffic is open to the machine's other users. A socket's path must be short, unlike $TMPDIR.
+    with TemporaryDirectory(dir="/tmp" if os.name == "posix" else None) as jupyter, replacing(executed) as partial:
+        sockets = {"transport": "ipc", "ip": f"{jupyter}/kernel"} if os.name == "posix" else {}
+        # A kernel would log the interrupt that shuts it down as an error.
+        write_kernel_spec(Path(jupyter, "kernels", "python3"), extra_arguments=["--IPKernelApp.log_level=CRITICAL"])
+        os.environ["JUPYTER_PATH"] = jupyter  # Jupyter looks here first, so a user's own "python3" kernel cannot win.
+        os.environ["TQDM_DISABLE"] = "1"  # An executed notebook is no place for bars, and papermill has its own.
         try:
             papermill.execute_notebook(
                 notebook,

@@ -28,7 +28,7 @@ class Task(NamedTuple):
     seed: int
     train: Labelled
     tests: Mapping[str, Labelled]
-    unlabelled: np.ndarray | None = None  # for a BSNN's block 1 to learn from, in place of the training images
+    unlabelled: np.ndarray | None = None  # a pile for BSNNPlus, or what a BSNN's block 1 learns from
 
 
 def grid_of(
@@ -47,10 +47,9 @@ def seeded(model: Any, seed: int) -> Any:
 def fit_job(model: Any, X: Any, y: np.ndarray, unlabelled: np.ndarray | None = None) -> Job:
     """A BSNN's block 1 is a job of its own, so that a change to a later block does not train it again."""
     if hasattr(model, "episodic_recipe"):
-        return Job(
-            jobs.fit, model, X, y, Job(CDBN.fit, *model.episodic_recipe(X if unlabelled is None else unlabelled))
-        )
-    return Job(jobs.fit, model, X, y)
+        block1 = Job(CDBN.fit, *model.episodic_recipe(X if unlabelled is None else unlabelled))
+        return Job(jobs.fit, model, X, y, block1)
+    return Job(jobs.fit, model, X, y, None, unlabelled)
 
 
 def _makes_features(step: Any, images: np.ndarray) -> bool:

@@ -1,1 +1,1 @@
-"""The pretrained reader: a small network that finds a symbol in a picture, and the pictures that it learns from."""
+"""The pretrained reader: a small network that finds a symbol in a picture. notebooks/tools/reader.ipynb trains it."""

@@ -8,9 +8,8 @@ from PIL import Image
 from scipy import ndimage
 from torch import Tensor
 
-from bsnn_lib.imaging.chunks import single_precision
-from bsnn_lib.imaging.warps import offsets, thicken
-from bsnn_lib.models.plus.retina import SIDE, SPREAD, moments, stroke_width
+from bsnn_lib.imaging.warps import thicken
+from bsnn_lib.models.plus.retina import SIDE, SPREAD, moments, sampled, stroke_width
 from bsnn_lib.teaching.reader import network
 
 GROUP = 16  # The network always gets this many pictures, so that its rounding does not depend on their company.
@@ -19,7 +18,6 @@ MARGIN = 0.3  # of a close-up, as a share of the symbol's size
 THINNEST = 0.36  # The least stroke width, as a share of the ink's standard deviation.
 
 
-@single_precision()
 @torch.no_grad()
 def symbols_in(pictures: Sequence[Image.Image]) -> list[np.ndarray | str]:
     """For each of up to GROUP pictures: its symbol as (32, 32) uint8, light on black, or why there is none."""
@@ -109,7 +107,7 @@ def _framed(ink: Tensor, boxes: Tensor, sizes: Tensor) -> Tensor:
     wanted_centre, wanted_spread = 2 * place, SPREAD * (spread / sizes.amax(1, keepdim=True) / 0.2) ** 0.06
 
     roomy = 1.5 * SPREAD  # At this spread, on twice the retina's side, strokes are thickened and nothing is cut off.
-    ink = _resampled(ink, 2 * SIDE, centre, spread / roomy / cell)
+    ink = sampled(ink, 2 * SIDE, centre, spread / roomy / cell)
     growth = ((THINNEST * roomy - stroke_width(ink)) / 4).clamp(0, 1)
     ink = thicken(thicken(ink, growth), growth)
 
@@ -117,7 +115,7 @@ def _framed(ink: Tensor, boxes: Tensor, sizes: Tensor) -> Tensor:
     step = spread / wanted_spread
     centre = centre - step * wanted_centre
     for _ in range(3):  # Resampling blurs, and may cut off a tail, so the result is measured and corrected.
-        symbols = _resampled(ink, SIDE, centre, step.expand(-1, 2))
+        symbols = sampled(ink, SIDE, centre, step.expand(-1, 2))
         got_centre, got_spread = _centre_and_spread(symbols)
         centre = centre + step * (got_centre - wanted_centre)
         step = step * (got_spread / wanted_spread).clamp(0.96, 1.1)
@@ -128,14 +126,3 @@ def _centre_and_spread(ink: Tensor, cell: Tensor | float = 1.0) -> tuple[Tensor,
     """(n, 2) in pixels from the middle, and (n, 1) along the longer axis, where a pixel measures `cell`."""
     x, y, xx, yy, _ = moments(ink)
     return torch.stack([x, y], 1), (torch.stack([xx, yy], 1).sqrt() * cell).amax(1, keepdim=True)
-
-
-def _resampled(ink: Tensor, side: int, centre: Tensor, step: Tensor) -> Tensor:
-    """(n, side, side) samples around `centre`, `step` pixels apart, scaled to a peak of 1. Both are (n, 2)."""
-    centre, step = centre[..., None, None], step[..., None, None]
-    distance = centre + step * offsets(side, ink)[:, None] - offsets(ink.shape[1], ink)
-    width = step.clamp_min(1)
-    weights = (1 - distance.abs_() / width).relu_()
-    across, down = (weights / weights.sum(3, keepdim=True).maximum(0.85 * width)).unbind(1)
-    samples = down @ ink @ across.mT
-    return samples / samples.amax((1, 2), keepdim=True).clamp_min(1e-6)

@@ -9,10 +9,10 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from bsnn_lib.imaging.chunks import in_chunks
-from bsnn_lib.models.plus.graph import Coder, diffuse, distinct, neighbour_graph, poisson
 from bsnn_lib.models.plus.pathways import Vision
 from bsnn_lib.models.plus.readout import Readout
 from bsnn_lib.models.plus.replay import deform
+from bsnn_lib.models.plus.unlabelled.graph import Coder, diffuse, distinct, neighbour_graph, poisson
 
 FEWEST, MANY = 4, 40  # pile images for each class: too few to use, and enough for neighbours to outvote the model
 CROSSING = 0.03  # Classes are clearly apart if less than this share of the edges' weight runs between them.
@@ -135,7 +135,7 @@ def label_pile(
     copies = coder.encode(deform(with_stray_stroke(images[core].repeat(2, 1, 1), generator), generator))
     targets = torch.from_numpy(answers[core]).to(labels).repeat(3)
     readout = Readout.fit(torch.cat([codes[core], copies]), targets, classes, generator)
-    judged = (10 * in_chunks(readout.scores, codes, 500)).softmax(1).cpu().numpy()
+    judged = (10 * in_chunks(readout, codes, 500)).softmax(1).cpu().numpy()
 
     if many and upright and 1 - (parts * diffuse(graph, parts, steps=1)).sum(1).mean() < CROSSING:
         beliefs, share = _vote(graph, judged + parts / 3, rounds=3), 0.99

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from bsnn_lib.datasets.arrays import checked_images, unit_range
 from bsnn_lib.imaging.chunks import single_precision
-from bsnn_lib.models.plus.graph import Coder, diffuse, distinct, neighbour_graph
 from bsnn_lib.models.plus.model import BSNNPlus
 from bsnn_lib.models.plus.pathways import Vision
 from bsnn_lib.models.plus.retina import retina
+from bsnn_lib.models.plus.unlabelled.graph import Coder, diffuse, distinct, neighbour_graph
 from bsnn_lib.progress import progress
 
 CANDIDATES, COVERED = 2000, 3000  # how many images may be chosen, and how many stand for the pile
@@ -56,8 +56,8 @@ def suggest(pile: ArrayLike, n: int, model: BSNNPlus | None = None, *, random_st
     order = torch.randperm(len(rows), generator=generator)[: max(COVERED, int(n))]
     need = torch.ones(len(order))
     if model is not None:
-        some = images[rows[order]]
-        need = torch.tensor(1.01 - model.predict_proba(some).max(1) + ~model.familiar(some)).float()
+        proba, familiar = model.assess(images[rows[order]])
+        need = torch.tensor(1.01 - proba.max(1) + ~familiar).float()
     candidates = order[: max(CANDIDATES, int(n))]
     likeness = places[candidates] @ places[order[:COVERED]].T
     covered = torch.zeros(likeness.shape[1])

@@ -9,8 +9,8 @@ from filelock import FileLock
 from IPython.display import Markdown, display
 
 from bsnn_lib.atomic import replacing, write
+from bsnn_lib.study.layout import wide, with_interval
 from bsnn_lib.study.protocol import Study
-from bsnn_lib.study.running.layout import wide, with_interval
 from bsnn_lib.study.running.shipped import PUBLISHED_RESULTS
 from bsnn_lib.study.running.tasks import COLUMNS
 
