@@ -1,5 +1,7 @@
 """The `bsnn` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -28,6 +30,9 @@ Device = Annotated[str, typer.Option(help="cpu, cuda, cuda:1, ...")]
 
 @app.callback()
 def main() -> None:
+    # Importing torch makes half a million objects, which the collector would otherwise search again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # Labels come in any script, whereas redirected output may default to a code page.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     # Pillow's remarks on odd metadata and on size are about files that are read, or refused, all the same.

@@ -261,9 +261,10 @@ def test_faint_digits_get_the_same_answers(model):
     assert np.mean(model.predict(HELD_OUT.X[:100] // 16) == model.predict(HELD_OUT.X[:100])) > 0.95
 
 
-def test_labels_that_it_cannot_learn_give_no_sure_answer():
-    model = BSNN(**BRIEF).fit(TRAIN.X, np.random.default_rng(100).permutation(TRAIN.y))
-    assert model.predict_proba(TRAIN.X).max() < 0.7 < model.stage_proba(TRAIN.X)["integrated"].max()
+def test_one_example_a_class_gives_no_sure_answer():
+    train = POOL.draw(1, 100)
+    model = BSNN(**BRIEF).fit(*train)
+    assert model.predict_proba(train.X).max() < 0.76 < model.stage_proba(train.X)["integrated"].max()
 
 
 def test_known_digits_are_familiar_and_noise_is_not(model):

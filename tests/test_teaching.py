@@ -91,7 +91,7 @@ def test_predict_names_what_it_cannot_read_and_goes_on(tmp_path):
 
 
 def test_answers_are_written_before_later_files_are_reached(monkeypatch, tmp_path):
-    monkeypatch.setattr("bsnn_lib.teaching.predict.BATCH", 1)
+    monkeypatch.setattr("bsnn_lib.teaching.predict.BLOCK", 1)
     (tmp_path / "work/new/9.png").write_bytes(b"no image")
     out = io.StringIO()
     assert "9.png" in str(next(write_answers(load("model.bsnn"), [tmp_path / "work/new"] * 2, out)))

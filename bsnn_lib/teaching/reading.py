@@ -21,6 +21,7 @@ from bsnn_lib.teaching.folders import labelled_files
 from bsnn_lib.teaching.reader.finding import GROUP, symbols_in
 
 THREADS = min(4, cpu_count())
+MOST_PIXELS = 20_000_000  # that a thread holds before it looks at them
 BLOCK = 1024  # pictures. Between blocks, the caller has all the cores to itself.
 
 
@@ -66,38 +67,39 @@ def _listed(given: Any) -> Iterable[Any]:
 
 def read_each(sources: Sequence[Source]) -> Iterator[Reading]:
     """A reading of each source in turn. Only a few pictures are in memory at a time."""
-    threads, numbered = torch.get_num_threads(), list(enumerate(sources))
+    threads = torch.get_num_threads()
     with progress(None, "reading", len(sources)) as bar:
         for start in range(0, len(sources), BLOCK):
-            block, readings = numbered[start : start + BLOCK], []
+            block, readings = range(len(sources))[start : start + BLOCK], []
             size = min(GROUP, math.ceil(len(block) / THREADS))
+            groups = [{index: sources[index] for index in block[at : at + size]} for at in range(0, len(block), size)]
             # A group's work is too small to share among cores, so each core takes groups of its own.
             with single_precision(), ThreadPoolExecutor(THREADS, "", torch.set_num_threads, (1,)) as pool:
-                for group in pool.map(_read_group, (block[at : at + size] for at in range(0, len(block), size))):
+                for group in pool.map(_read_group, groups):
                     readings += group
                     bar.update(len(group))
             torch.set_num_threads(threads)
             yield from readings
 
 
-def _read_group(group: list[tuple[int, Source]]) -> list[Reading]:
-    results = [_picture_or_cause(source) for _, source in group]
-    pictures = [result for result in results if not isinstance(result, str)]
-    symbols, readings = iter(symbols_in(pictures) if pictures else []), []
-    for (index, source), result in zip(group, results, strict=True):
-        name = source if isinstance(source, Path) else getattr(source, "name", f"image {index}")
-        symbol = result if isinstance(result, str) else next(symbols)
-        if isinstance(symbol, str):
-            readings.append(Reading(None, f"{name}: {symbol}"))
-        else:
-            pages = result.info["pages"]  # type: ignore[union-attr]
-            remark = f"{name}: only the first of its {pages} pages was read" if pages > 1 else ""
-            readings.append(Reading(symbol, remark))
-    return readings
+def _read_group(group: dict[int, Source]) -> list[Reading]:
+    found: dict[int, tuple[np.ndarray | None, str]] = {}
+    pictures: dict[int, Image.Image] = {}
+    pixels, last = 0, max(group)
+    for index, source in group.items():
+        try:
+            pictures[index] = decoded(source)
+            pixels += math.prod(pictures[index].size)
+        except Unusable as error:
+            found[index] = None, str(error)
+        if pictures and (pixels > MOST_PIXELS or index == last):
+            for (at, picture), symbol in zip(pictures.items(), symbols_in(list(pictures.values())), strict=True):
+                unread = f"only the first of its {pages} pages was read" if (pages := picture.info["pages"]) > 1 else ""
+                found[at] = (None, symbol) if isinstance(symbol, str) else (symbol, unread)
+            pictures, pixels = {}, 0
+    return [_named(index, source, *found[index]) for index, source in group.items()]
 
 
-def _picture_or_cause(source: Source) -> Image.Image | str:
-    try:
-        return decoded(source)
-    except Unusable as error:
-        return str(error)
+def _named(index: int, source: Source, symbol: np.ndarray | None, remark: str) -> Reading:
+    name = source if isinstance(source, Path) else getattr(source, "name", f"image {index}")
+    return Reading(symbol, remark and f"{name}: {remark}")

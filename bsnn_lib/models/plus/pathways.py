@@ -153,8 +153,8 @@ def learn_pathways(
 
 
 def pathway_scores(vision: Vision, name: str, read_out: Callable[[Tensor], Tensor], seen: Tensor) -> Tensor:
-    """`read_out` of the pathway's features. Symbols that may turn get the mean over four mirror images."""
-    flips = [[]] if vision.turns == "none" else [[], [1], [2], [1, 2]]
+    """`read_out` of the pathway's features. Symbols that lie any way round get the mean of four mirror images."""
+    flips = [[], [1], [2], [1, 2]] if vision.turns == "any" else [[]]
     scores = [in_chunks(lambda some: read_out(vision.describe(name, some)), seen.flip(axes), 500) for axes in flips]
     return torch.stack(scores).mean(0)
 

@@ -12,9 +12,10 @@ from bsnn_lib.imaging.warps import thicken
 from bsnn_lib.models.plus.retina import SIDE, SPREAD, moments, sampled, stroke_width
 from bsnn_lib.teaching.reader import network
 
-GROUP = 16  # The network always gets this many pictures, so that its rounding does not depend on their company.
+GROUP = 32  # The network always gets this many pictures, so that its rounding does not depend on their company.
 LOOKS = 4
 MARGIN = 0.3  # of a close-up, as a share of the symbol's size
+WITHIN_A_PICTURE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 THINNEST = 0.36  # The least stroke width, as a share of the ink's standard deviation.
 
 
@@ -43,7 +44,7 @@ def symbols_in(pictures: Sequence[Image.Image]) -> list[np.ndarray | str]:
 
 
 def _refusal(ink: np.ndarray, holds: np.ndarray) -> str | None:
-    if holds[network.BLANK] > 0.5 or ink.max() < 0.3:
+    if holds[network.BLANK] > 0.35 or ink.max() < 0.45:
         return "the image is blank"
     # A dot matrix looks somewhat like many symbols, but the reader joins its dots.
     if holds[network.MANY] > 0.99 or (holds[network.MANY] > 0.8 and ndimage.label(ink)[1] > 2):
@@ -58,7 +59,7 @@ def _look(pictures: list[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
     ink, holds = network.pretrained()(*(torch.from_numpy(np.stack(part)) for part in zip(*glances, strict=True)))
     ink, holds = ink[: len(pictures)].sigmoid(), holds[: len(pictures)].softmax(1)
     whole = (_completed(seen, planes) for seen, (planes, _) in zip(ink.numpy(), glances, strict=False))
-    return np.stack([_sure_marks(seen) for seen in whole]), holds.numpy()
+    return _sure_marks(np.stack(list(whole))), holds.numpy()
 
 
 def _completed(ink: np.ndarray, planes: np.ndarray) -> np.ndarray:
@@ -73,12 +74,12 @@ def _completed(ink: np.ndarray, planes: np.ndarray) -> np.ndarray:
     return np.maximum(ink, ink.max() * (4 * depth - 2.6).clip(0, 1) * (10 * ink - 0.5).clip(0, 1))
 
 
-def _sure_marks(ink: np.ndarray) -> np.ndarray:
-    """The ink, less its haze and the marks that are faint throughout."""
-    peak = ink.max()
-    marks, count = ndimage.label(ink > 0.15 * peak)
-    sure = np.bincount(marks[ink > 0.6 * peak], minlength=count + 1) > 0
-    return (ink - 0.1 * peak) * sure[marks]
+def _sure_marks(inks: np.ndarray) -> np.ndarray:
+    """(n, SIDE, SIDE) inks, less their haze and the marks that are faint throughout."""
+    peaks = inks.max((1, 2), keepdims=True)
+    marks, count = ndimage.label(inks > 0.15 * peaks, WITHIN_A_PICTURE)
+    sure = np.bincount(marks[inks > 0.6 * peaks], minlength=count + 1) > 0
+    return (inks - 0.1 * peaks) * sure[marks]
 
 
 def _better_box(ink: np.ndarray, box: np.ndarray, size: np.ndarray) -> list[int] | None:
