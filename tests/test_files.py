@@ -1,7 +1,9 @@
 """Decoding files, and labelling them by their folders."""
 
 import io
+import math
 import struct
+import tarfile
 import threading
 import time
 import zlib
@@ -10,12 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import tifffile
+import torch
 from forms import FORMS, phone_photo
 from PIL import Image
 
 from bsnn_lib import HMAX, BSNNPlus, read_images
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.teaching import decoding
+from bsnn_lib.teaching import decoding, reading
 
 scan = FORMS["clean scan"]
 
@@ -67,6 +70,27 @@ def test_files_of_one_shape_are_framed_together_as_they_would_be_alone(tmp_path)
     files = write(FORMS["28 pixels"], quick_digits().validation.take(slice(20)), tmp_path)
     alone = np.concatenate([read_images(file).X for file in files])
     np.testing.assert_allclose(read_images(files).X, alone.astype(int), atol=1)
+
+
+def test_many_files_keep_their_order_however_they_are_shared_out(monkeypatch, tmp_path):
+    files = write(scan, quick_digits().validation.take(slice(25)), tmp_path)
+    for broken in 0, 9, 24:
+        files[broken].write_bytes(b"no image")
+    threads, alone = torch.get_num_threads(), [next(reading.read_each([file])) for file in files]
+    for name, value in {"BLOCK": 10, "THREADS": 3, "MOST_PIXELS": math.prod(Image.open(files[1]).size)}.items():
+        monkeypatch.setattr(reading, name, value)
+    np.testing.assert_equal(list(reading.read_each(files)), alone)
+    assert [index for index, (symbol, _) in enumerate(alone) if symbol is None] == [0, 9, 24]
+    assert torch.get_num_threads() == threads
+
+
+def test_the_members_of_an_archive_read_as_their_files_do(digits, tmp_path):
+    files = write(scan, digits, tmp_path / "files") * 20
+    with tarfile.open(tmp_path / "files.tar.gz", "w:gz") as archive:
+        for file in files:
+            archive.add(file)
+    with tarfile.open(tmp_path / "files.tar.gz") as archive:
+        np.testing.assert_array_equal(read_images(list(map(archive.extractfile, archive))).X, read_images(files).X)
 
 
 def test_labels_are_folder_names_and_litter_is_passed_over(digits, tmp_path):

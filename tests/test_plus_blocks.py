@@ -127,3 +127,12 @@ def test_confidence_matches_accuracy_for_any_number_of_classes(generator, classe
     scores += 1e-3 * torch.rand(scores.shape, generator=generator)
     proba = Confidence.fit(scores[:2000], labels[:2000]).proba(scores[2000:])
     assert float(proba.amax(1).mean()) == pytest.approx(float((6 * lead).sigmoid().mean()), abs=0.03)
+
+
+def test_confidence_is_right_where_the_true_class_is_often_far_down_a_long_list(generator):
+    labels = torch.randint(1000, (4000,), generator=generator)
+    scores = 0.05 * torch.randn(4000, 1000, generator=generator) + 0.14 * F.one_hot(labels, 1000)
+    sureness, answers = Confidence.fit(scores[:500], labels[:500]).proba(scores[500:]).max(1)
+    accuracy = float((answers == labels[500:]).float().mean())
+    assert 0.2 < accuracy < 0.5
+    assert float(sureness.mean()) == pytest.approx(accuracy, abs=0.08)

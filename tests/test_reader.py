@@ -87,6 +87,15 @@ def test_dot_matrix_print_reads_as_solid_print(model):
     assert model.score(read_images(pictures).X, list("0123456789")) >= 0.9
 
 
+def test_a_matrix_of_small_dots_far_apart_is_one_symbol():
+    dot, pictures = np.hypot(*np.indices((13, 13)) - 6) < 3.6, []
+    for symbol in "0123456789EFHK":
+        mask = typeset(symbol, "DejaVuSansMono")
+        cells = np.asarray(mask.crop(mask.getbbox()).resize((7, 9), Image.Resampling.BOX)) > 95
+        pictures.append(~np.pad(np.kron(cells, dot), 30))
+    assert len(read_images(pictures).X) == 14
+
+
 @pytest.mark.parametrize("symbol", [*"i÷≤:=ä●■▲★□−", "407"])
 def test_dots_shapes_and_numbers_keep_their_parts_in_a_photo(symbol):
     mask = typeset("\u2009".join(symbol), size=150, page=(380, 200))

@@ -19,6 +19,7 @@ from bsnn_lib.progress import progress
 from bsnn_lib.teaching.decoding import Source, Unusable, decoded
 from bsnn_lib.teaching.folders import labelled_files
 from bsnn_lib.teaching.reader.finding import GROUP, symbols_in
+from bsnn_lib.teaching.reader.network import pretrained
 
 THREADS = min(4, cpu_count())
 MOST_PIXELS = 20_000_000  # that a thread holds before it looks at them
@@ -67,14 +68,17 @@ def _listed(given: Any) -> Iterable[Any]:
 
 def read_each(sources: Sequence[Source]) -> Iterator[Reading]:
     """A reading of each source in turn. Only a few pictures are in memory at a time."""
+    # Open files and Pillow's images may share one stream, as the members of an archive do.
+    workers = THREADS if all(isinstance(source, Path | np.ndarray) for source in sources) else 1
     threads = torch.get_num_threads()
+    pretrained()  # The network is built once, before any worker needs it.
     with progress(None, "reading", len(sources)) as bar:
         for start in range(0, len(sources), BLOCK):
             block, readings = range(len(sources))[start : start + BLOCK], []
-            size = min(GROUP, math.ceil(len(block) / THREADS))
+            size = min(GROUP, math.ceil(len(block) / workers))
             groups = [{index: sources[index] for index in block[at : at + size]} for at in range(0, len(block), size)]
             # A group's work is too small to share among cores, so each core takes groups of its own.
-            with single_precision(), ThreadPoolExecutor(THREADS, "", torch.set_num_threads, (1,)) as pool:
+            with single_precision(), ThreadPoolExecutor(workers, "", torch.set_num_threads, (1,)) as pool:
                 for group in pool.map(_read_group, groups):
                     readings += group
                     bar.update(len(group))
