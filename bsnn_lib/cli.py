@@ -1,6 +1,5 @@
 """The `bsnn` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
-import atexit
 import gc
 import os
 import sys
@@ -30,9 +29,6 @@ Device = Annotated[str, typer.Option(help="cpu, cuda, cuda:1, ...")]
 
 @app.callback()
 def main() -> None:
-    # Importing torch makes half a million objects, which the collector would otherwise search again and again.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     # Labels come in any script, whereas redirected output may default to a code page.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     # Pillow's remarks on odd metadata and on size are about files that are read, or refused, all the same.
@@ -134,9 +130,12 @@ def predict(
     device: Device = "cpu",
 ) -> None:
     """Classify images, and print CSV: path, label, probability, runner_up, familiar."""
+    gc.disable()  # The imports make a great many lasting objects, which the collector would search again and again.
     from bsnn_lib.models.saving import load
     from bsnn_lib.teaching.predict import write_answers
 
+    gc.freeze()
+    gc.enable()
     failed = False
     with one_line_errors():
         for remark in write_answers(load(model, device), paths, sys.stdout):
