@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from bsnn_lib import BSNNPlus, read_images
 from bsnn_lib.datasets.symbols import FONTS
-from bsnn_lib.teaching.reader import network
+from bsnn_lib.teaching.reader import finding, network
 
 FACES = ("DejaVuSans", "DejaVuSerif", "DejaVuSansMono", "DejaVuSans-Bold", "STIXGeneral")
 
@@ -151,6 +151,12 @@ def test_a_page_of_many_symbols_is_refused(text):
     for picture in painted(mask), photo(mask, (750, 1000), np.random.default_rng(100), desk=True):
         with pytest.raises(ValueError, match="many symbols"):
             read_images(picture)
+
+
+def test_a_sheet_of_many_symbols_that_fills_little_of_a_dark_desk_is_no_dot():
+    desk = Image.new("L", (900, 900), 30)
+    desk.paste(ImageOps.invert(typeset("4 9 1 3 7\n5 7 6 8 2\n8 3 2 1 6\n6 5 9 7 4", page=(420, 420))), (200, 250))
+    assert not finding._dotted(desk)
 
 
 def test_training_is_seeded_and_changes_the_weights():

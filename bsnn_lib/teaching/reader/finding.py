@@ -40,16 +40,24 @@ def symbols_in(pictures: Sequence[Image.Image]) -> list[np.ndarray | str]:
     # Where the reader is unsure it hedges with grey, which would close the holes of a blurred 6 or 8.
     sharp = (inks + 1.5 * (inks - ndimage.gaussian_filter(inks, (0, 2, 2), truncate=2))).clip(0, 1)
     symbols = _framed(torch.from_numpy(sharp), *padded).numpy()
-    return [_refusal(inks[i], holds[i]) or symbols[i] for i in range(len(pictures))]
+    return [_refusal(picture, boxes[i], inks[i], holds[i]) or symbols[i] for i, picture in enumerate(pictures)]
 
 
-def _refusal(ink: np.ndarray, holds: np.ndarray) -> str | None:
+def _refusal(picture: Image.Image, box: np.ndarray, ink: np.ndarray, holds: np.ndarray) -> str | None:
     if holds[network.BLANK] > 0.35 or ink.max() < 0.45:
         return "the image is blank"
-    # A dot matrix looks somewhat like many symbols, but the reader joins its dots.
-    if holds[network.MANY] > 0.99 or (holds[network.MANY] > 0.8 and ndimage.label(ink)[1] > 2):
-        return "the image holds many symbols: crop it to one"
-    return None
+    # A dot matrix looks somewhat like many symbols. Either the reader joins its dots, or they show at full size.
+    many = holds[network.MANY] > 0.99 or (holds[network.MANY] > 0.6 and ndimage.label(ink)[1] > 2)
+    return "the image holds many symbols: crop it to one" if many and not _dotted(picture.crop(box.tolist())) else None
+
+
+def _dotted(picture: Image.Image) -> bool:
+    """Whether nearly all the picture's marks are round and solid, as letters are not, and none is a whole sheet."""
+    grey = np.asarray(picture.convert("L"), np.float32)
+    depth = abs(grey - np.median(grey))
+    marks = ndimage.label(depth > np.quantile(depth, 0.995) / 2)[0]
+    areas, widths = np.bincount(marks.ravel())[1:], [max(marks[at].shape) for at in ndimage.find_objects(marks)]
+    return bool(areas[areas > 0.55 * np.square(widths)].sum() > 0.8 * areas.sum() > 3 * areas.max(initial=0))
 
 
 def _look(pictures: list[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
