@@ -44,20 +44,21 @@ def symbols_in(pictures: Sequence[Image.Image]) -> list[np.ndarray | str]:
 
 
 def _refusal(picture: Image.Image, box: np.ndarray, ink: np.ndarray, holds: np.ndarray) -> str | None:
-    if holds[network.BLANK] > 0.35 or ink.max() < 0.45:
+    if holds[network.BLANK] > 0.4 or ink.max() < 0.45:
         return "the image is blank"
-    # A dot matrix looks somewhat like many symbols. Either the reader joins its dots, or they show at full size.
-    many = holds[network.MANY] > 0.99 or (holds[network.MANY] > 0.6 and ndimage.label(ink)[1] > 2)
-    return "the image holds many symbols: crop it to one" if many and not _dotted(picture.crop(box.tolist())) else None
+    # At the reader's few pixels, a dot matrix looks like many symbols.
+    if holds[network.MANY] > 0.6 and not _dotted(picture.crop(box.tolist())):
+        return "the image holds many symbols: crop it to one"
+    return None
 
 
 def _dotted(picture: Image.Image) -> bool:
     """Whether nearly all the picture's marks are round and solid, as letters are not, and none is a whole sheet."""
     grey = np.asarray(picture.convert("L"), np.float32)
     depth = abs(grey - np.median(grey))
-    marks = ndimage.label(depth > np.quantile(depth, 0.995) / 2)[0]
+    marks = ndimage.label(depth > 0.4 * np.quantile(depth, 0.995))[0]
     areas, widths = np.bincount(marks.ravel())[1:], [max(marks[at].shape) for at in ndimage.find_objects(marks)]
-    return bool(areas[areas > 0.55 * np.square(widths)].sum() > 0.8 * areas.sum() > 3 * areas.max(initial=0))
+    return bool(areas[areas > 0.5 * np.square(widths)].sum() > 0.8 * areas.sum() > 3 * areas.max(initial=0))
 
 
 def _look(pictures: list[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
