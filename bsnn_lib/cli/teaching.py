@@ -1,0 +1,120 @@
+"""The commands that teach a model and question it."""
+
+import gc
+import sys
+import warnings
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bsnn_lib.cli.console import Device, narrate, one_line_errors
+
+app = typer.Typer()
+
+
+class Model(StrEnum):
+    BSNNPlus = "BSNNPlus"
+    BSNN = "BSNN"
+    HMAX = "HMAX"
+    Neocognitron = "Neocognitron"
+
+
+@app.command()
+def fit(
+    folder: Annotated[Path, typer.Argument(help="Holds one subfolder of images for each class.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="The model file to write.")] = None,
+    model: Annotated[Model | None, typer.Option(case_sensitive=False, help="By default, BSNNPlus.")] = None,
+    add_to: Annotated[Path | None, typer.Option(help="Teach this model more. Without -o, it is updated.")] = None,
+    unlabelled: Annotated[Path | None, typer.Option(help="Also learn from this pile of unlabelled images.")] = None,
+    skip_unusable: Annotated[
+        bool, typer.Option("--skip-unusable", help="Leave out files that cannot be used.")
+    ] = False,
+    sheet: Annotated[Path | None, typer.Option(help="Write a PNG that shows how each file was read.")] = None,
+    folds: Annotated[int, typer.Option(min=1, help="Folds of the cross-validation; 1 skips it.")] = 3,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Fixes a new model's random choices.")] = 0,
+    device: Device = "cpu",
+) -> None:
+    """Learn the symbols in a folder, save the model, and report how well it does."""
+    with one_line_errors():
+        target = output or add_to
+        if target is None:
+            raise ValueError("name the model file to write with -o")
+        if model and add_to:
+            raise ValueError("--model chooses a new model, so it cannot go with --add-to")
+        if unlabelled and (add_to or model not in (None, Model.BSNNPlus)):
+            raise ValueError("--unlabelled needs a new BSNNPlus, so it cannot go with --add-to or another --model")
+        import bsnn_lib
+        from bsnn_lib.models.saving import check_device
+        from bsnn_lib.teaching.fit import saved_learner, teach
+
+        check_device(device)
+        kind = getattr(bsnn_lib, model or Model.BSNNPlus)
+        start = saved_learner(add_to, device) if add_to else kind(random_state=seed, device=device)
+        narrate(
+            teach(
+                start, folder, target, folds, saved_in=add_to, pile=unlabelled, skip_unusable=skip_unusable, sheet=sheet
+            )
+        )
+
+
+@app.command()
+def suggest(
+    pile: Annotated[Path, typer.Argument(help="A folder of unlabelled images.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to copy them into.")],
+    count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many images to choose.")] = 20,
+    model: Annotated[Path | None, typer.Option(help="Prefer what this model is unsure of or finds unfamiliar.")] = None,
+) -> None:
+    """Copy out the images that are most worth labelling. No file is moved or overwritten."""
+    from bsnn_lib.models.saving import load
+    from bsnn_lib.teaching.pile import copy_suggestions
+
+    with one_line_errors():
+        narrate(copy_suggestions(pile, count, output, load(model) if model else None))
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(help="A model file from `bsnn fit`.")],
+    paths: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
+    device: Device = "cpu",
+) -> None:
+    """Classify images, and print CSV: path, label, probability, runner_up, familiar."""
+    gc.disable()  # The imports make a great many lasting objects, which the collector would search again and again.
+    from bsnn_lib.models.saving import load
+    from bsnn_lib.teaching.predict import write_answers
+
+    gc.freeze()
+    gc.enable()
+    failed = False
+    with one_line_errors():
+        for remark in write_answers(load(model, device), paths, sys.stdout):
+            typer.echo(f"bsnn: {remark}", err=True)
+            failed |= isinstance(remark, Exception)
+        sys.stdout.flush()
+    raise typer.Exit(int(failed))
+
+
+@app.command()
+def explain(
+    model: Annotated[Path, typer.Argument(help="A BSNNPlus or BSNN model file.")],
+    image: Annotated[Path, typer.Argument(help="One image file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The PNG file to write.")],
+) -> None:
+    """Draw why a model answers as it does for one image."""
+    from bsnn_lib import load, read_images
+    from bsnn_lib.atomic import replacing
+    from bsnn_lib.teaching.explanation import explanation_figure
+
+    warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with one_line_errors():
+        if image.is_dir():
+            raise ValueError(f"{image}: is a folder, but explain takes one image")
+        classifier, X = load(model), read_images(image).X
+        if output.suffix.lower() != ".png" or (output.exists() and any(map(output.samefile, [model, image]))):
+            raise ValueError(f"{output}: -o must name a .png file other than the image and the model")
+        figure = explanation_figure(classifier, X[0])
+        with replacing(output) as partial:
+            figure.savefig(partial, dpi=100)
+        typer.echo(f"The answer is {classifier.predict(X)[0]}. Wrote {output}")
