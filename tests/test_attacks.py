@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from notebook_code import defined_in
 
 from bsnn_lib import BSNNPlus
 from bsnn_lib.datasets.mnist import quick_digits
+from bsnn_lib.study.attacks import gradient_attack, score_attack
 
-NOTEBOOK = defined_in("12_beyond_the_paper")
 DIGITS = quick_digits().validation.take(slice(40))
 
 
@@ -16,7 +15,7 @@ def model():
     return BSNNPlus(random_state=100).fit(*quick_digits().pool.draw(10, 100))
 
 
-@pytest.mark.parametrize(("attack", "steps"), [(NOTEBOOK.gradient_attack, 10), (NOTEBOOK.score_attack, 300)])
+@pytest.mark.parametrize(("attack", "steps"), [(gradient_attack, 10), (score_attack, 300)])
 def test_an_attack_keeps_to_its_bound_and_beats_random_signs(model, attack, steps):
     clean, bound = DIGITS.X / 255, 0.3
     moved = attack(model, DIGITS, bound, steps)

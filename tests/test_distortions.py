@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
-from notebook_code import defined_in
 from scipy.ndimage import center_of_mass
 
 from bsnn_lib.datasets.arrays import Labelled
+from bsnn_lib.datasets.distortions import changed
 from bsnn_lib.datasets.mnist import quick_digits
-
-changed = defined_in("11_neocognitron").changed
 
 
 @pytest.fixture

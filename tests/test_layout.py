@@ -1,9 +1,13 @@
 """Data flows one way, so no layer imports from a later one, and no two files import each other."""
 
 import ast
+from pathlib import Path
 
-from bsnn_lib.study.running.fingerprint import SOURCES
-
+ROOT = Path(__file__).parents[1]
+SOURCES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text(encoding="utf-8")
+    for path in (ROOT / "bsnn_lib").rglob("*.py")
+}
 LAYERS = ["atomic", "progress", "imaging", "datasets", "models", "teaching", "study", "cli"]
 IMPORTS = {
     module: {

@@ -5,14 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from notebook_code import defined_in
 
 from bsnn_lib import BSNNPlus, load
+from bsnn_lib.datasets.distortions import under_conditions
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.datasets.symbols import typeset
 from bsnn_lib.models.plus.model import MOST_CLASSES
-
-under_conditions = defined_in("12_beyond_the_paper").under_conditions
 
 
 @pytest.fixture(scope="module")
