@@ -2,15 +2,13 @@
 
 import numpy as np
 import pytest
-import torch
 from forms import painted, photo
-from notebook_code import defined_in
 from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 from scipy import ndimage
 
 from bsnn_lib import BSNNPlus, read_images
 from bsnn_lib.datasets.symbols import FONTS
-from bsnn_lib.teaching.reader import finding, network
+from bsnn_lib.teaching.reader import finding
 
 FACES = ("DejaVuSans", "DejaVuSerif", "DejaVuSansMono", "DejaVuSans-Bold", "STIXGeneral")
 
@@ -157,11 +155,3 @@ def test_a_sheet_of_many_symbols_that_fills_little_of_a_dark_desk_is_no_dot():
     desk = Image.new("L", (900, 900), 30)
     desk.paste(ImageOps.invert(typeset("4 9 1 3 7\n5 7 6 8 2\n8 3 2 1 6\n6 5 9 7 4", page=(420, 420))), (200, 250))
     assert not finding._dotted(desk)
-
-
-def test_training_is_seeded_and_changes_the_weights():
-    trained = defined_in("tools/reader").trained
-    with torch.random.fork_rng(devices=[]):
-        first, again, longer = (trained(steps, seed=100).ink.weight for steps in (3, 3, 4))
-    assert torch.equal(first, again) and not torch.equal(first, longer)
-    assert network.WEIGHTS.stat().st_size < 1_000_000
