@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.txt --editable
 
-.PHONY: lab study test setup notebooks reader
+.PHONY: lab study test setup notebooks reader finder
 
 study: setup
 	$(BIN)/bsnn run
@@ -33,9 +33,12 @@ setup: .venv/installed
 # Store fresh quick-profile outputs in the notebooks.
 notebooks: setup
 	TQDM_DISABLE=1 $(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False \
-		notebooks/*.ipynb notebooks/tools/reader.ipynb
+		notebooks/*.ipynb
 
 # Train the reader afresh, in about half an hour, and replace its shipped weights.
 reader: setup
-	OMP_NUM_THREADS=1 $(BIN)/bsnn run notebooks/tools/reader.ipynb -p steps 50000
-	cp results/quick/reader.safetensors bsnn_lib/teaching/reader/weights.safetensors
+	OMP_NUM_THREADS=1 $(BIN)/python -m tools.train_reader bsnn_lib/teaching/reader/weights.safetensors
+
+# Likewise the network that finds the symbols on a page. It takes minutes on a GPU.
+finder: setup
+	$(BIN)/python -m tools.train_finder bsnn_lib/teaching/pages/weights.safetensors

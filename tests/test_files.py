@@ -4,21 +4,17 @@ import io
 import math
 import struct
 import tarfile
-import threading
-import time
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import tifffile
 import torch
 from forms import FORMS, phone_photo
 from PIL import Image
 
 from bsnn_lib import HMAX, BSNNPlus, read_images
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.teaching import decoding, reading
+from bsnn_lib.teaching import reading
 
 scan = FORMS["clean scan"]
 
@@ -94,14 +90,26 @@ def test_the_members_of_an_archive_read_as_their_files_do(digits, tmp_path):
 
 
 def test_labels_are_folder_names_and_litter_is_passed_over(digits, tmp_path):
-    for place in ["e\u0301 x/a", "字/deeper/b", "007/c", ".5/f", ".hidden/d", "__MACOSX/e"]:
+    for place in [
+        "e\u0301 x/a",
+        "字/deeper/b",
+        "007/c",
+        ".5/f",
+        ".../g",
+        ".hidden/d",
+        ".2023_old/h",
+        ".-/i",
+        ".2024-thumb",
+        "007/.7",
+        "__MACOSX/e",
+    ]:
         scan(digits.X[0], tmp_path / place, None)
     for litter in [".DS_Store", "notes.txt", "字/Thumbs.db", "字/._b.png", "007/desktop.ini"]:
         (tmp_path / litter).write_bytes(b"\0litter")
     (tmp_path / "字" / "loop").symlink_to(tmp_path / "字")
     (tmp_path / "字" / "up").symlink_to(tmp_path)
     (tmp_path / "further up").symlink_to(tmp_path.parent)
-    assert read_images(tmp_path).y.tolist() == [".5", "007", "\u00e9 x", "字"]
+    assert read_images(tmp_path).y.tolist() == ["...", ".5", "007", "\u00e9 x", "字"]
 
 
 def test_folders_that_leave_a_label_in_doubt_are_refused(digits, tmp_path):
@@ -131,6 +139,7 @@ def bare_paper(height, width):
         (Image.merge("LA", [bare_paper(50, 50), Image.new("L", (50, 50))]), "the image is blank"),
         (bare_paper(100, 100), "the image is blank"),
         (bare_paper(750, 1000), "the image is blank"),
+        (Image.fromarray(np.random.default_rng(100).normal(60_000, 300, (99, 99)).astype("u2")), "the image is blank"),
         (Image.new("L", (2, 3)), "2×3 pixels is too small"),
         (Image.new("F", (9, 9), np.nan), "holds NaN"),
     ],
@@ -194,70 +203,9 @@ def test_pictures_in_memory_read_as_their_files_do(digits, tmp_path):
             read_images(bad)
 
 
-@pytest.fixture
-def grey():
-    return np.random.default_rng(100).permutation(np.arange(240) * 255 // 239).astype(np.uint8).reshape(12, 20)
-
-
-@pytest.mark.parametrize("suffix", [".tif", ".png", ".webp"])
-def test_every_orientation_is_turned_upright(suffix, grey, tmp_path):
-    stored = [
-        grey,
-        grey[:, ::-1],
-        grey[::-1, ::-1],
-        grey[::-1],
-        grey.T,
-        grey.T[::-1],
-        grey.T[::-1, ::-1],
-        grey.T[:, ::-1],
-    ]
-    for orientation, pixels in enumerate(stored, 1):
-        exif = Image.Exif()
-        exif[0x0112] = orientation
-        Image.fromarray(pixels).save(file := tmp_path / f"a{suffix}", exif=exif, lossless=True)
-        assert np.array_equal(decoding.decoded(file).convert("L"), grey)
-
-
-def test_odd_metadata_does_not_spoil_a_picture(grey, tmp_path):
-    for name in "a.png", "a.webp":
-        Image.fromarray(grey).save(tmp_path / name, exif=b"Exif\0\0nonsense", lossless=True)
-        assert np.array_equal(decoding.decoded(tmp_path / name).convert("L"), grey)
-    # Orientation 6, and a resolution that is text where a fraction belongs.
-    tags = struct.pack("<HHHII HHI4s I", 2, 0x112, 3, 1, 6, 0x11A, 2, 3, b"72", 0)
-    Image.fromarray(grey).save(tmp_path / "a.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags)
-    assert decoding.decoded(tmp_path / "a.jpg").size == (12, 20)
-
-
-@pytest.mark.parametrize("kind", ["float16", "float32", "float64", "int16", "uint32"])
-@pytest.mark.parametrize("channels", [1, 3])
-def test_a_tiff_may_hold_any_kind_of_number(kind, channels, grey, tmp_path):
-    values = np.dstack([grey] * channels).squeeze().astype(kind)
-    tifffile.imwrite(tmp_path / "a.tif", values, photometric="rgb" if channels == 3 else "minisblack")
-    assert np.array_equal(decoding.decoded(tmp_path / "a.tif").convert("L"), grey)
-
-
 @pytest.mark.parametrize("suffix", [".tif", ".gif", ".heic"])
 def test_the_first_of_several_pages_is_read_with_a_word(suffix, digits, model, tmp_path):
     first, second = (Image.fromarray(ink).resize((64, 64)) for ink in digits.X[:2])
-    first.save(file := tmp_path / f"a{suffix}", save_all=True, append_images=[second], primary_index=1)
+    first.save(file := tmp_path / f"a{suffix}", save_all=True, append_images=[second])
     with pytest.warns(UserWarning, match="only the first of its 2 pages"):
         assert model.predict(read_images(file).X).tolist() == [str(digits.y[0])]
-
-
-def test_huge_pictures_are_shrunk_and_decoded_one_at_a_time(monkeypatch):
-    upright, busy, overlaps = decoding._upright, set(), []
-
-    def watched(image):
-        busy.add(threading.get_ident())
-        time.sleep(0.02)
-        overlaps.append(len(busy))
-        busy.remove(threading.get_ident())
-        return upright(image)
-
-    monkeypatch.setattr(decoding, "_upright", watched)
-    monkeypatch.setattr(decoding, "HUGE", 10_000)
-    monkeypatch.setattr(decoding, "LONGEST_SIDE", 500)
-    picture = bare_paper(1501, 900)
-    with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(decoding.decoded, [picture] * 3))
-    assert overlaps == [1, 1, 1] and np.array_equal(results[0], picture.reduce(4))

@@ -3,13 +3,13 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from bsnn_lib.teaching.decoding import SUFFIXES
 
-# Hidden names are litter, except those such as "..." and ".5", which may well be the names of symbols.
-LITTER = re.compile(r"\.+[^\W\d].*|__MACOSX|@eaDir", re.DOTALL)
+# Hidden names are litter, except a number or dots alone, such as ".5" and "...", which may well name symbols.
+LITTER = re.compile(r"(?!\.\d+\Z|\.+\Z)\..*|__MACOSX|@eaDir", re.DOTALL)
 SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 
 
@@ -17,17 +17,19 @@ def _raise(error: Exception) -> None:
     raise error
 
 
-def image_files(path: Path, on_error: Callable[[Exception], None] = _raise) -> list[Path]:
+def image_files(
+    path: Path, on_error: Callable[[Exception], None] = _raise, suffixes: Collection[str] = SUFFIXES
+) -> list[Path]:
     """The file itself, or the images at any depth in a folder, by name. `on_error` gets each unreadable folder."""
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file or folder")
-    files = list(_walk(path, [], on_error)) if path.is_dir() else [path]
+    files = list(_walk(path, [], on_error, suffixes)) if path.is_dir() else [path]
     if not files:
         raise ValueError(f"{path}: the folder holds no image files")
     return files
 
 
-def _entries(folder: Path, above: list[Path]) -> list[Path]:
+def _entries(folder: Path, above: list[Path], suffixes: Collection[str] = SUFFIXES) -> list[Path]:
     """A folder's subfolders and image files, less litter, and less links that lead back to it or to `above`."""
     inside = [place.resolve() for place in (*above, folder)]
     return [
@@ -37,19 +39,21 @@ def _entries(folder: Path, above: list[Path]) -> list[Path]:
         and (
             not any(place.is_relative_to(entry.resolve()) for place in inside)
             if entry.is_dir()
-            else entry.suffix.lower() in SUFFIXES
+            else entry.suffix.lower() in suffixes
         )
     ]
 
 
-def _walk(folder: Path, above: list[Path], on_error: Callable[[Exception], None]) -> Iterator[Path]:
+def _walk(
+    folder: Path, above: list[Path], on_error: Callable[[Exception], None], suffixes: Collection[str]
+) -> Iterator[Path]:
     try:
-        entries = _entries(folder, above)
+        entries = _entries(folder, above, suffixes)
     except OSError as error:
         on_error(OSError(f"{folder}: {error.strerror}"))
         return
     for entry in entries:
-        yield from _walk(entry, [*above, folder], on_error) if entry.is_dir() else [entry]
+        yield from _walk(entry, [*above, folder], on_error, suffixes) if entry.is_dir() else [entry]
 
 
 def labelled_files(path: Path) -> list[tuple[Path, str]]:
@@ -62,7 +66,7 @@ def labelled_files(path: Path) -> list[tuple[Path, str]]:
         raise ValueError(f"{loose[0]}: lies beside the class folders: move it into one, or out of {path}")
     examples, only_splits = [], len(classes) > 1 and all(folder.name.lower() in SPLITS for folder in classes)
     for folder in classes:
-        files = list(_walk(folder, [path], _raise))
+        files = list(_walk(folder, [path], _raise, SUFFIXES))
         if not files:
             raise ValueError(f"{folder}: the folder holds no image files")
         # A class of railway trains holds pictures, whereas a training set holds folders or lies beside a test set.
