@@ -1,13 +1,16 @@
-PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint requirements.txt --editable
+# Unless PYTHON is given, an existing .venv keeps the Python that it was made with.
+PYTHON ?= $(if $(realpath $(BIN)/python),$(BIN)/python,python3)
+TORCH ?= auto
+INSTALL := $(PYTHON) tools/install.py --torch $(TORCH)
 
 .PHONY: lab study test setup notebooks reader finder
 
 study: setup
 	$(BIN)/bsnn run
 
-lab: .venv/lab-installed
+lab:
+	$(INSTALL) --lab
 	$(BIN)/jupyter lab --ServerApp.root_dir=. notebooks/00_overview.ipynb
 
 # The notebooks are checked on an empty cache, so that every number is computed again.
@@ -19,16 +22,8 @@ test: setup
 	rm -rf notebooks/results notebooks/tools/results
 	$(BIN)/pytest --nbval notebooks
 
-setup: .venv/installed
-
-.venv/installed: requirements.txt pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(INSTALL) ".[test,bench]"
-	touch $@
-
-.venv/lab-installed: .venv/installed
-	$(INSTALL) ".[lab]"
-	touch $@
+setup:
+	$(INSTALL)
 
 # Store fresh quick-profile outputs in the notebooks.
 notebooks: setup

@@ -5,9 +5,11 @@ channels:
 dependencies:
   - python=3.11
   - pytorch-cpu>=2.13
+  - anywidget
   - dask-core
   - distributed
   - filelock
+  - imagecodecs
   - ipykernel
   - jinja2
   - joblib
@@ -18,8 +20,12 @@ dependencies:
   - numpy
   - pandas
   - pillow>=11.3
-  - pooch
+  - pillow-heif
+  - psutil
+  - pycocotools
+  - pypdfium2
   - pytest
+  - pytest-xdist
   - ruff
   - safetensors
   - scikit-image

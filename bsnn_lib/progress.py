@@ -3,12 +3,34 @@
 import os
 import sys
 from collections.abc import Iterable
+from typing import Any
 
 from tqdm import tqdm
 
 
 def progress(items: Iterable | None, description: str, total: int | None = None, delay: float = 1.0) -> tqdm:
     """A bar that appears after `delay` seconds, if someone is watching. tqdm's own TQDM_DISABLE turns it off."""
-    # A notebook's stderr is no terminal, so tqdm's test alone would keep JupyterLab silent.
-    watched = (sys.stderr.isatty() or "ipykernel" in sys.modules) and not os.environ.get("TQDM_DISABLE")
-    return tqdm(items, description, total, leave=False, delay=delay, disable=not watched)
+    if os.environ.get("TQDM_DISABLE"):
+        return tqdm(items, description, total, disable=True)
+    if "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
+        return tqdm(items, description, total, leave=False, delay=delay, file=_NotebookLine(), position=0)
+    return tqdm(items, description, total, leave=False, delay=delay, disable=not sys.stderr.isatty())
+
+
+class _NotebookLine:
+    """An output that shows the last line written to it. On standard error, a wiped bar would leave a red strip."""
+
+    encoding = "utf-8"
+    handle: Any = None
+
+    def write(self, text: str) -> None:
+        from IPython.display import display
+
+        shown = {"text/plain": text.strip()} if text.strip() else {}
+        if self.handle:
+            self.handle.update(shown, raw=True)
+        elif shown:
+            self.handle = display(shown, raw=True, display_id=True)
+
+    def flush(self) -> None:
+        pass

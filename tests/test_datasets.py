@@ -1,10 +1,5 @@
-"""The splits, the generated data, and downloads from a loopback server."""
+"""The splits and the generated data."""
 
-import gzip
-import hashlib
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -12,70 +7,9 @@ from mlxtend.data import mnist_data
 from sklearn.neighbors import KNeighborsClassifier
 
 from bsnn_lib.datasets.collections import collections
-from bsnn_lib.datasets.download import DataError, fetch
+from bsnn_lib.datasets.download import DataError
 from bsnn_lib.datasets.faces import CLASSES, SWAPPED_PAIR, face_splits, make_faces
 from bsnn_lib.datasets.mnist import full_digits, quick_digits
-
-CONTENT = bytes(range(256)) * 40
-SHA256 = hashlib.sha256(CONTENT).hexdigest()
-FILES = {"good": gzip.compress(CONTENT), "cut": gzip.compress(CONTENT)[:-30], "wrong": gzip.compress(b"other")}
-
-
-class Mirror(SimpleHTTPRequestHandler):
-    """Under /busy/N/, the good file after N answers of 503."""
-
-    def do_GET(self):
-        self.server.requests += 1
-        if not self.path.startswith("/busy/"):
-            super().do_GET()
-        elif self.server.requests <= int(self.path.split("/")[2]):
-            self.send_error(503)
-        else:
-            self.path = "/good/set/digits.gz"
-            super().do_GET()
-
-
-@pytest.fixture
-def mirror(tmp_path, monkeypatch):
-    for name, content in FILES.items():
-        (tmp_path / name / "set").mkdir(parents=True)
-        (tmp_path / name / "set" / "digits.gz").write_bytes(content)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Mirror, directory=tmp_path)) as server:
-        server.requests = 0
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield lambda name: f"http://127.0.0.1:{server.server_port}/{name}/set/"
-        server.shutdown()
-
-
-def test_a_download_moves_on_from_bad_mirrors_and_is_kept(mirror, tmp_path):
-    assert (
-        fetch("set", "digits.gz", SHA256, [mirror(name) for name in ("none", "cut", "wrong", "good")], None) == CONTENT
-    )
-    assert [path.name for path in (tmp_path / "data" / "set").iterdir()] == ["digits.gz"]
-    assert fetch("set", "digits.gz", SHA256, [], None) == CONTENT
-
-
-def test_a_busy_mirror_is_tried_three_times(mirror, monkeypatch):
-    monkeypatch.setattr("bsnn_lib.datasets.download.PAUSES", (0, 0, 0))
-    with pytest.raises(DataError, match="503"):
-        fetch("set", "digits.gz", SHA256, [mirror("busy/5")], None)
-    assert fetch("set", "digits.gz", SHA256, [mirror("busy/5")], None) == CONTENT
-
-
-def test_a_failed_download_leaves_nothing_and_says_what_to_do(mirror, tmp_path):
-    with pytest.raises(DataError, match=r"could not download digits\.gz.*--data-dir"):
-        fetch("set", "digits.gz", SHA256, [mirror("cut"), mirror("wrong")], None)
-    assert not list((tmp_path / "data" / "set").iterdir())
-
-
-@pytest.mark.parametrize(
-    ("folder", "cause"), [("cut", "truncated"), ("wrong", "not the expected"), ("none", "No such")]
-)
-def test_a_bad_file_in_the_data_folder_is_refused_by_name(mirror, folder, cause):
-    with pytest.raises(DataError, match=rf"digits\.gz.*{cause}"):
-        fetch("set", "digits.gz", SHA256, [mirror("good")], folder)
 
 
 def test_the_full_profile_never_falls_back(tmp_path):

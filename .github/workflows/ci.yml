@@ -12,6 +12,3 @@ jobs:
         with:
           python-version: "3.11"
       - run: bash .ci/run
-        env:
-          # PyTorch's own index has the CPU build, which is several gigabytes smaller.
-          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu

@@ -2,57 +2,70 @@
 
 import gzip
 import hashlib
-import time
+import math
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-PAUSES = (0, 2, 6)  # seconds before each round of the mirrors
-BUSY = (429, 500, 502, 503, 504)  # HTTP statuses that are worth another try
+import requests
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
+
+from bsnn_lib.atomic import write
+from bsnn_lib.progress import progress
+
+TIMEOUT = 30  # seconds of silence
+CHUNK = 2**16  # bytes
+FINAL = (401, 403, 404, 410)  # HTTP statuses that another try will not change
 
 
 class DataError(ValueError):
     """A data file is missing, damaged or not the expected one."""
 
 
-def verified(path: Path, sha256: str, name: str) -> bytes:
-    """The file's content. For a `.gz` name that is the decompressed content, as archives of one file may differ."""
+def fetch(dataset: str, name: str, sha256: str, mirrors: Sequence[str], data_dir: str | Path | None) -> bytes:
+    """The verified content of `data_dir/dataset/name`. Without a `data_dir`, download it once to `./data`."""
+    path = Path(data_dir or "data").absolute() / dataset / name
+    if not (data_dir or path.exists()):
+        failures = []
+        for mirror in mirrors:
+            try:
+                write(path, _download(mirror + name, sha256))
+                break
+            except (requests.RequestException, DataError) as error:
+                failures.append(f"{mirror}: {error}")
+        else:
+            raise DataError(
+                f"could not download {name}. Put it in DIR/{dataset}/ and pass --data-dir DIR "
+                f"(in a notebook, data_dir). {'; '.join(failures)}"
+            )
     try:
-        content = gzip.decompress(path.read_bytes()) if name.endswith(".gz") else path.read_bytes()
+        return _verified(path.read_bytes(), sha256, str(path))
+    except OSError as error:
+        raise DataError(f"{path} cannot be read ({error.strerror})") from error
+
+
+def _may_pass(error: BaseException) -> bool:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    return isinstance(error, requests.RequestException | DataError) and status not in FINAL
+
+
+@retry(retry=retry_if_exception(_may_pass), stop=stop_after_attempt(3), wait=wait_exponential(2), reraise=True)
+def _download(url: str, sha256: str) -> bytes:
+    name = url.rpartition("/")[2]
+    with requests.get(url, timeout=TIMEOUT, stream=True) as response:
+        response.raise_for_status()
+        chunks = math.ceil(int(response.headers.get("Content-Length", 0)) / CHUNK)
+        stored = b"".join(progress(response.iter_content(CHUNK), f"downloading {name}", chunks))
+    _verified(stored, sha256, name)
+    return stored
+
+
+def _verified(stored: bytes, sha256: str, name: str) -> bytes:
+    """A file's content. For a `.gz` name that is the decompressed content, as archives of one file may differ."""
+    try:
+        content = gzip.decompress(stored) if name.endswith(".gz") else stored
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"{name} is truncated or unreadable ({error})") from error
     if hashlib.sha256(content).hexdigest() != sha256:
         raise DataError(f"{name} is not the expected file: its SHA-256 differs from {sha256}")
     return content
-
-
-def fetch(dataset: str, name: str, sha256: str, mirrors: Sequence[str], data_dir: str | Path | None) -> bytes:
-    """The verified content of `data_dir/dataset/name`. Without a `data_dir`, download it once to `./data`."""
-    path = Path(data_dir or "data") / dataset / name
-    if data_dir or path.exists():
-        return verified(path, sha256, str(path.absolute()))
-
-    import pooch  # Importing it makes notebooks warn about progress bars, so only a download does.
-
-    def download(url: str, partial: str, _: object) -> None:
-        pooch.HTTPDownloader(timeout=30)(url, partial, None)
-        # pooch gives the file its real name only once this returns, so a bad download is never kept.
-        verified(Path(partial), sha256, name)
-
-    failures: dict[str, Exception] = {}
-    for pause in PAUSES:
-        time.sleep(pause if mirrors else 0)
-        busy = []
-        for mirror in mirrors:
-            try:
-                pooch.retrieve(mirror + name, known_hash=None, fname=name, path=path.parent, downloader=download)
-                return verified(path, sha256, str(path.absolute()))
-            except (OSError, DataError) as error:
-                failures[mirror] = error
-                if getattr(getattr(error, "response", None), "status_code", None) in BUSY:
-                    busy.append(mirror)
-        mirrors = busy
-    raise DataError(
-        f"could not download {name}. Put it in DIR/{dataset}/ and pass --data-dir DIR (in a notebook, data_dir). "
-        + "; ".join(f"{mirror}: {error}" for mirror, error in failures.items())
-    )
