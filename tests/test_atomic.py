@@ -14,7 +14,7 @@ import pytest
 
 from bsnn_lib import atomic
 from bsnn_lib.atomic import locked, replacing, write, write_new
-from bsnn_lib.teaching.spreadsheet import as_text, csv_line, csv_output, four_places, from_text
+from bsnn_lib.teaching.files.spreadsheet import as_text, csv_line, csv_output, four_places, from_text
 
 ANN, BOB, LAB = 61_001, 61_002, 61_000  # two users, and the group that they share
 as_root = pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="only root can act as two users")

@@ -1,6 +1,5 @@
 """The splits and the generated data."""
 
-
 import numpy as np
 import pytest
 from mlxtend.data import mnist_data

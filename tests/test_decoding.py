@@ -11,8 +11,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from bsnn_lib.teaching import decoding
-from bsnn_lib.teaching.decoding import Unusable, decoded
+from bsnn_lib.teaching.files import decoding
+from bsnn_lib.teaching.files.decoding import Unusable, decoded
 
 
 def stored_ways(upright):

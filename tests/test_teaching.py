@@ -21,9 +21,9 @@ from bsnn_lib.cli import app
 from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.teaching.explanation import explanation_figure
+from bsnn_lib.teaching.files.spreadsheet import as_text
 from bsnn_lib.teaching.fit import saved_learner, teach
 from bsnn_lib.teaching.predict import write_answers
-from bsnn_lib.teaching.spreadsheet import as_text
 from bsnn_lib.teaching.validation import deal_folds, held_out_answers, report
 
 LABELS = {0: "=zéro, <b>", 1: "$^一^$", 3: "three"}  # The second is an error as mathematics.

@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from bsnn_lib.atomic import replacing
 from bsnn_lib.progress import progress
-from bsnn_lib.teaching.decoding import Unusable, decoded
 from bsnn_lib.teaching.explanation import FONTS
+from bsnn_lib.teaching.files.decoding import Unusable, decoded
 from bsnn_lib.teaching.reading import Reading
 
 SIDE, WIDTH, HEIGHT = 80, 176, 120  # of a thumbnail, and of a file's place on the sheet

@@ -15,7 +15,7 @@ from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.models.base import ConceptLearner, ImageClassifier
 from bsnn_lib.models.saving import load
 from bsnn_lib.teaching.contact_sheet import write_contact_sheet
-from bsnn_lib.teaching.folders import labelled_files
+from bsnn_lib.teaching.files.folders import labelled_files
 from bsnn_lib.teaching.pile import read_pile
 from bsnn_lib.teaching.reading import read_each
 from bsnn_lib.teaching.validation import held_out_answers, report

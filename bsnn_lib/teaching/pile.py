@@ -9,7 +9,7 @@ import numpy as np
 
 from bsnn_lib.models.base import ImageClassifier
 from bsnn_lib.models.plus.unlabelled.suggestion import suggest
-from bsnn_lib.teaching.folders import image_files
+from bsnn_lib.teaching.files.folders import image_files
 from bsnn_lib.teaching.reading import read_each
 
 NAMED = 5  # A large pile may have thousands of blanks.

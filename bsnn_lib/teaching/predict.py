@@ -8,9 +8,9 @@ from typing import TextIO
 import numpy as np
 
 from bsnn_lib.models.base import CalibratedClassifier
-from bsnn_lib.teaching.folders import image_files
+from bsnn_lib.teaching.files.folders import image_files
+from bsnn_lib.teaching.files.spreadsheet import csv_line, four_places
 from bsnn_lib.teaching.reading import BLOCK, read_each
-from bsnn_lib.teaching.spreadsheet import csv_line, four_places
 
 
 def write_answers(model: CalibratedClassifier, paths: Iterable[Path], out: TextIO) -> Iterator[Exception | str]:

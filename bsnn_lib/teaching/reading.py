@@ -16,8 +16,8 @@ from PIL import Image
 from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.imaging.chunks import single_precision
 from bsnn_lib.progress import progress
-from bsnn_lib.teaching.decoding import Source, Unusable, decoded
-from bsnn_lib.teaching.folders import labelled_files
+from bsnn_lib.teaching.files.decoding import Source, Unusable, decoded
+from bsnn_lib.teaching.files.folders import labelled_files
 from bsnn_lib.teaching.reader.finding import GROUP, symbols_in
 from bsnn_lib.teaching.reader.network import pretrained
 

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from bsnn_lib.teaching.decoding import SUFFIXES
+from bsnn_lib.teaching.files.decoding import SUFFIXES
 
 # Hidden names are litter, except a number or dots alone, such as ".5" and "...", which may well name symbols.
 LITTER = re.compile(r"(?!\.\d+\Z|\.+\Z)\..*|__MACOSX|@eaDir", re.DOTALL)

@@ -19,7 +19,7 @@ from PIL.PpmImagePlugin import PpmImageFile
 from PIL.TiffImagePlugin import IFDRational
 
 from bsnn_lib.datasets.arrays import LARGEST_IMAGE, SMALLEST_SIDE
-from bsnn_lib.teaching.tones import eight_bit, opaque
+from bsnn_lib.teaching.files.tones import eight_bit, opaque
 
 pillow_heif.register_heif_opener()
 # Blocks of this size go back to the system when they are freed. With smaller ones, each thread would keep its peak.
