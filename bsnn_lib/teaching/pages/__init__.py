@@ -1,0 +1,1 @@
+"""Pages: finding their symbols, choosing the cut, reading order, sheets of examples, and exports."""
