@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 from bsnn_lib import HMAX, compare
 from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.study.comparison import hold_out
+from bsnn_lib.study.comparison import Comparison, hold_out
 from bsnn_lib.study.figures.curves import redraw
 from bsnn_lib.study.layout import latex
 from bsnn_lib.study.paper.tables import laid_out
@@ -68,6 +68,41 @@ def test_differences_are_paired_and_corrected(result):
     )
     assert paired.verdict == f"worse than {NAMES[0]}"
     assert (result.table.ci_low >= 0).all()
+
+
+def gaps_of(gaps):
+    """A comparison in which "theirs" errs by so much more than "ours", by size and seed."""
+    rows = [
+        (model, size, seed, 20 + (model == "theirs") * gap)
+        for model in ("ours", "theirs")
+        for (size, seed), gap in np.ndenumerate(gaps)
+    ]
+    return Comparison(pd.DataFrame(rows, columns=["model", "per_class", "seed", "error"]))
+
+
+def test_pooling_shows_a_gap_that_no_single_size_does():
+    gaps = np.array([[4, 16, 10], [15, 5, 11], [10, 11, 8], [12, 7, 14]])
+    assert set(gaps_of(gaps).against("ours").note[:2]) == {"too few seeds, though all 3 agree"}
+    (pooled,) = gaps_of(gaps).against("ours", pooled=True).itertuples()
+    assert (pooled.model, pooled.verdict, pooled.note) == ("theirs", "worse than ours", "")
+    assert (pooled.ci_low, pooled.ci_high) == pytest.approx(stats.ttest_1samp(gaps.mean(0), 0).confidence_interval())
+
+
+@pytest.mark.parametrize(
+    ("gaps", "note"),
+    [([3], "too few seeds to show anything"), ([3, -1], "too few seeds to show anything"), ([3, -1] * 5, "")],
+)
+def test_an_open_contrast_says_whether_the_seeds_are_to_blame(gaps, note):
+    assert gaps_of(np.array([gaps]) - 0.9).against("ours").loc[0, ["verdict", "note"]].tolist() == [
+        "inconclusive",
+        note,
+    ]
+
+
+def test_a_number_of_seeds_counts_from_zero_and_the_caption_says_how_many():
+    result = compare({"it": Guess()}, X, y, sizes=2, seeds=np.int64(3), cache=None)
+    assert result.runs[["per_class", "seed"]].to_numpy().tolist() == [[2, 0], [2, 1], [2, 2]]
+    assert r"over 3 seeds, each a new draw of the training images, $\pm$ half" in result.to_latex()
 
 
 def test_names_stay_text_in_the_plot(result):
@@ -124,6 +159,9 @@ def test_each_model_gets_images_or_rows_as_it_needs(model, tmp_path):
         ({"sizes": [500]}, "between 1 and 21"),
         ({"sizes": [1.5]}, "sizes must be"),
         ({"seeds": []}, "at least one"),
+        ({"seeds": 0}, "at least one"),
+        ({"seeds": 2.5}, "seeds must be"),
+        ({"sizes": None}, "sizes must be"),
         ({"y": y[:-1]}, "90 images but 89 labels"),
         ({"y": [*y[:-1], "alone"]}, "class alone has one image"),
         ({"test": (X[:1], ["new"])}, "labels that y lacks"),

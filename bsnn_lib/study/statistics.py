@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 HOLDS, FAILS, INCONCLUSIVE, DEPENDS = "holds", "does not hold", "inconclusive", "depends on the reading"
+NOT_REPLICATED = "not replicated"
+FEWEST_SEEDS = 4  # With fewer, an interval is over 3 standard errors each way, and even a large gap is seldom shown.
 
 
 def interval(values: ArrayLike, comparisons: int = 1) -> tuple[float, float, float]:
@@ -29,7 +31,9 @@ def summarise(runs: pd.DataFrame, by: Sequence[str] = ("model", "per_class"), va
 def verdict(differences: ArrayLike, comparisons: int) -> dict[str, str | float]:
     """Judge the claim that these paired differences, one a seed, are negative."""
     mean, low, high = interval(differences, comparisons)
-    if np.ptp(np.asarray(differences)) < 1e-9:  # Two seeds can agree by chance, which says nothing of the spread.
+    sample = np.asarray(differences)
+    # A few seeds can agree exactly by chance, which says nothing of the spread. Enough of them pass a sign test.
+    if np.ptp(sample) < 1e-9 and (abs(mean) < 1e-9 or 0.5 ** len(sample) > 0.025 / comparisons):
         low = high = np.nan
     outcome = HOLDS if high < 0 else FAILS if low > 0 else INCONCLUSIVE
     return {"verdict": outcome, "difference": mean, "ci_low": low, "ci_high": high}
