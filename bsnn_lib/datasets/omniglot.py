@@ -1,4 +1,4 @@
-"""Omniglot's 20-way one-shot task: the 20 official runs."""
+"""Omniglot's 20-way one-shot task in its 20 official runs, and one whole alphabet."""
 
 import io
 from pathlib import Path
@@ -13,6 +13,10 @@ from bsnn_lib.datasets.download import fetch
 
 SOURCE = "https://raw.githubusercontent.com/brendenlake/omniglot/057f034baf2ecb8530bc5710e5a23584d2a519cc/python/"
 RUNS_SHA256 = "437c1eeab0af8484112e1b4cc0f3d541ec727f7c47b9b202da738af9dfd6c325"
+ALPHABETS, ALPHABETS_SHA256 = (
+    "images_background_small1.zip",
+    "f38eb80f801274ac2b4dff5b24289016bfaba4a7d5bb50deebf27104ad6cb8a4",
+)
 
 
 class Episode(NamedTuple):
@@ -36,3 +40,11 @@ def official_runs(data_dir: str | Path | None = None) -> list[Episode]:
     # Each line of a key names a test image, then the training image of the same character.
     pairs = [archive.read(key).decode().split() for key in keys]
     return [Episode(_drawings(archive, names[1::2]), _drawings(archive, names[::2])) for names in pairs]
+
+
+def korean(data_dir: str | Path | None = None) -> Labelled:
+    """The largest alphabet of the first small background set: 40 letters, each drawn by 20 people."""
+    archive = ZipFile(io.BytesIO(fetch("omniglot", ALPHABETS, ALPHABETS_SHA256, [SOURCE], data_dir)))
+    names = sorted(name for name in archive.namelist() if "/Korean/" in name and name.endswith(".png"))
+    letters = np.unique([name.split("/")[-2] for name in names], return_inverse=True)[1]
+    return Labelled(_drawings(archive, names).X, letters)

@@ -1,0 +1,65 @@
+"""The data that a notebook's `dataset` names: a public set, an .npz file, IDX files, or class folders."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bsnn_lib.datasets.arrays import Labelled, checked_labels
+from bsnn_lib.datasets.mnist import fashion, idx_array
+from bsnn_lib.datasets.omniglot import ALPHABETS, korean
+from bsnn_lib.study.comparison import hold_out
+from bsnn_lib.study.protocol import Study
+from bsnn_lib.study.running.shipped import NOTEBOOKS
+from bsnn_lib.teaching.reading import read_images
+
+NAMED = {"fashion-mnist": "Fashion-MNIST", "omniglot": "Omniglot's Korean"}
+IDX_FILES = {
+    "x": "*train-images*",
+    "y": "*train-labels*",
+    "x_test": "*t[1e][0s][kt]-images*",
+    "y_test": "*t[1e][0s][kt]-labels*",
+}
+
+
+def pool_and_test(study: Study, dataset: str) -> tuple[Labelled, Labelled]:
+    """Images to draw from and to test on. A path is sought here, then beside the notebooks, and wins over a name.
+
+    A named set is tested on at most 2,000 images.
+    """
+    given = Path(str(dataset)).expanduser()
+    for path in given.absolute(), NOTEBOOKS / given:
+        if path.exists():
+            return _stored_at(path)
+    if dataset not in NAMED:
+        raise FileNotFoundError(f"{given.absolute()}: no such file or folder, nor one of the names {', '.join(NAMED)}")
+    # A data folder need not hold these: what it lacks is downloaded.
+    held = study.data_dir and (study.data_dir / dataset / (ALPHABETS if dataset == "omniglot" else "")).exists()
+    data_dir = study.data_dir if held else None
+    pool, test = hold_out(korean(data_dir)) if dataset == "omniglot" else fashion(data_dir)
+    return pool, test.take(slice(study.choose(quick=500, full=2000)))
+
+
+def _stored_at(path: Path) -> tuple[Labelled, Labelled]:
+    if path.is_dir():
+        files = {key: sorted(filter(Path.is_file, path.glob(pattern))) for key, pattern in IDX_FILES.items()}
+        if not (arrays := {key: idx_array(found[0]) for key, found in files.items() if found}):
+            return hold_out(Labelled(*read_images(path)))
+    elif path.suffix.lower() == ".npz":
+        with np.load(path) as file:
+            arrays = {key.lower().removesuffix("_train"): file[key] for key in file}
+    else:
+        raise ValueError(f"{path}: expected an .npz file, a folder of IDX files, or a folder of class folders")
+
+    def labelled(suffix: str) -> Labelled:
+        X, y = arrays.get(f"x{suffix}"), arrays.get(f"y{suffix}")
+        if X is None or y is None or len(X) != len(y):
+            lengths = {key: len(array) for key, array in arrays.items() if array.ndim}
+            raise ValueError(f"{path}: needs x{suffix} and y{suffix}, with a label for each image, but has {lengths}")
+        return Labelled(X, checked_labels(y))
+
+    if "x_test" not in arrays:
+        return hold_out(labelled(""))
+    pool, test = labelled(""), labelled("_test")
+    if pool.X.shape[1:] != test.X.shape[1:] or not np.isin(test.y, pool.y).all():
+        raise ValueError(f"{path}: the test images must have the size and the classes of the training images")
+    return pool, test
