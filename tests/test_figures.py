@@ -59,7 +59,7 @@ def test_a_relationships_arrow_points_from_the_rows_feature_to_the_columns(axes)
     image = relationship_matrix(axes, rneurons(places - places[:, None], 0.6).numpy(), "")
     (arrows,) = (drawn for drawn in axes.collections if isinstance(drawn, Quiver))
     assert (arrows.X[1], arrows.Y[1]) == (1, 0) and axes.yaxis_inverted()
-    np.testing.assert_allclose([arrows.U[1], arrows.V[1]], [0.4, -0.3], atol=0.01)
+    np.testing.assert_allclose([arrows.U[1], arrows.V[1]], [0.72, -0.54], atol=0.02)
     np.testing.assert_allclose(image.get_array(), [[0, 0.5], [0.5, 0]], atol=1e-6)
 
 

@@ -65,8 +65,11 @@ def relationship_matrix(
     responses = matrix[..., ROWS, COLUMNS].reshape(-1, 8)
     corners = centres[:, None] + responses[..., None] * spokes / (2 * longest)
     axes.add_collection(PolyCollection(list(corners), fc="white", ec=GREY, linewidth=0.3), autolim=False)
-    arrows = 0.5 * responses @ spokes / max(np.linalg.norm(directions @ spokes, axis=-1).max(), 1e-3)
-    axes.quiver(*centres.T, *arrows.T, angles="xy", scale_units="xy", scale=1, units="xy", width=min(k / 60, 0.04))
+    arrows = responses @ spokes / max(np.linalg.norm(directions @ spokes, axis=-1).max(), 1e-3)
+    # An arrow's length grows as the root of the vector's, so that a weak one still shows its direction.
+    arrows *= 0.9 / np.sqrt(np.linalg.norm(arrows, axis=1, keepdims=True).clip(min=1e-6))
+    shape: dict[str, Any] = {"width": min(k / 40, 0.08), "headwidth": 3.5, "headlength": 3.5, "headaxislength": 3}
+    axes.quiver(*centres.T, *arrows.T, angles="xy", scale_units="xy", scale=1, units="xy", pivot="middle", **shape)
     _rule(axes, k, k, 1, kept)
     ticks, names = range(0, k, math.ceil(k / 8)), feature_names(k)[:: math.ceil(k / 8)]
     axes.set(xticks=ticks, xticklabels=names, yticks=ticks, yticklabels=names, title=title, ylabel="seen from")

@@ -42,6 +42,7 @@ STYLES: dict[str, tuple[Any, str, str]] = {
     "BSNNPlus": (RED, "D", "-"),
     "One Layer CDBN": (BROWN, "v", "--"),
     "Two Layer CDBN": (BROWN, "^", "-"),
+    "Smoothed CDBN": (BROWN, "s", ":"),
     "Semantic Features": (ORANGE, "s", "-"),
     "Random episodic features": (GREY, "o", "--"),
     "BSNN (16 PNeurons)": (SKY, "v", "--"),
