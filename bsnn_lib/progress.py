@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from tqdm import tqdm
@@ -12,8 +13,9 @@ def progress(items: Iterable | None, description: str, total: int | None = None,
     """A bar that appears after `delay` seconds, if someone is watching. tqdm's own TQDM_DISABLE turns it off."""
     if os.environ.get("TQDM_DISABLE"):
         return tqdm(items, description, total, disable=True)
-    if "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel"):
-        return tqdm(items, description, total, leave=False, delay=delay, file=_NotebookLine(), position=0)
+    if "IPython" in sys.modules and hasattr(shell := sys.modules["IPython"].get_ipython(), "kernel"):
+        line = _line(shell.execution_count)
+        return tqdm(items, description, total, leave=False, delay=delay, disable=False, file=line, position=0)
     return tqdm(items, description, total, leave=False, delay=delay, disable=not sys.stderr.isatty())
 
 
@@ -34,3 +36,9 @@ class _NotebookLine:
 
     def flush(self) -> None:
         pass
+
+
+@lru_cache(1)
+def _line(cell: int) -> _NotebookLine:
+    """All the bars of a cell share one line, since an output can be emptied but not removed."""
+    return _NotebookLine()
