@@ -3,8 +3,11 @@ BIN := .venv/bin
 PYTHON ?= $(if $(realpath $(BIN)/python),$(BIN)/python,python3)
 TORCH ?= auto
 INSTALL := $(PYTHON) tools/install.py --torch $(TORCH)
+# A process for each core, with one thread. A file's tests share fixtures, and a notebook's cells a kernel.
+PYTEST := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
-.PHONY: lab study test setup notebooks reader finder
+.PHONY: lab study test test-browser setup notebooks reader finder
 
 study: setup
 	$(BIN)/bsnn run
@@ -18,9 +21,15 @@ test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(PYTEST)
 	rm -rf notebooks/results notebooks/tools/results
-	$(BIN)/pytest --nbval notebooks
+	$(PYTEST) --nbval notebooks
+
+# Draw on the pads in JupyterLab. This needs Chromium or Chrome on the PATH.
+test-browser:
+	$(INSTALL) --lab
+	$(BIN)/pip install --quiet --constraint requirements.txt playwright
+	$(BIN)/pytest tests/browser
 
 setup:
 	$(INSTALL)
