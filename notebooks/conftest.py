@@ -6,8 +6,6 @@ from pathlib import Path
 import nbformat
 import pytest
 
-collect_ignore = ["tools/benchmarks.ipynb"]  # It takes five minutes, and its outputs are timings.
-
 
 def pytest_configure(config):
     config.option.nbval_sanitize_with = str(Path(__file__).with_name("sanitise.cfg"))

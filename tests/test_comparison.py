@@ -19,6 +19,7 @@ from sklearn.svm import SVC
 from bsnn_lib import HMAX, compare
 from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.datasets.mnist import quick_digits
+from bsnn_lib.models.peers.features import ImageFeatures
 from bsnn_lib.study.comparison import Comparison, hold_out
 from bsnn_lib.study.figures.curves import redraw
 from bsnn_lib.study.layout import latex
@@ -142,7 +143,7 @@ def test_a_published_table_is_redrawn_at_any_size_without_fitting(name, tmp_path
         make_pipeline(StandardScaler(), SVC()),
         make_pipeline(FunctionTransformer(lambda X: X / 255), HMAX()),
         make_pipeline(FunctionTransformer(lambda X: X / 255), SVC()),
-        make_pipeline(FunctionTransformer(lambda X: X[:, ::2, ::2].reshape(len(X), -1)), SVC()),
+        make_pipeline(ImageFeatures(lambda X: X[:, ::2, ::2].reshape(len(X), -1)), SVC()),
         GridSearchCV(HMAX(), {"variant": ["2007"]}, cv=2),
     ],
 )

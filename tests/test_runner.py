@@ -13,17 +13,16 @@ from nbformat.v4 import new_code_cell, new_notebook, new_output
 from typer.testing import CliRunner
 
 from bsnn_lib.cli import app
-from bsnn_lib.study.running.parameters import results_folder
+from bsnn_lib.study.protocol import Study
+from bsnn_lib.study.running.notebooks import defaults_of
+from bsnn_lib.study.running.parameters import departures
 from bsnn_lib.study.running.shipped import NOTEBOOKS
 
 
 @pytest.fixture
 def bsnn(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    before = dict(os.environ)
-    yield lambda *arguments: CliRunner().invoke(app, ["run", *arguments])
-    os.environ.clear()
-    os.environ.update(before)
+    return lambda *arguments: CliRunner().invoke(app, ["run", *arguments])
 
 
 def write_notebook(path, *cells):
@@ -98,23 +97,49 @@ def test_under_jupyterlab_a_wait_shows_progress_and_paths_start_from_the_project
     monkeypatch.delenv("TQDM_DISABLE", raising=False)
     monkeypatch.setenv("JPY_SESSION_NAME", "00_overview.ipynb")
     monkeypatch.setenv("BSNN_JOBS", "1")
-    start = "import time; from bsnn_lib.study.protocol import Study; print(Study().folder)"
+    start = "import os, time; from bsnn_lib.study.protocol import Study; print(Study().out, os.getcwd())"
     wait = f"Study(out={str(tmp_path)!r}).map(lambda s: time.sleep(s), [(0.2,), (0.2,)]);"
     notebook = new_notebook(cells=[new_code_cell(start), new_code_cell(wait)])
-    NotebookClient(notebook, resources={"metadata": {"path": NOTEBOOKS}}).execute()
-    folder, bar = ("".join(output.text for output in cell.outputs) for cell in notebook.cells)
-    assert str(NOTEBOOKS.parent / "results" / "quick") in folder
-    assert "0/2" in bar and "1/2" in bar
+    client, messages = NotebookClient(notebook, resources={"metadata": {"path": NOTEBOOKS}}), []
+    handle = client.process_message
+    client.process_message = lambda message, *cell: (messages.append(message["content"]), handle(message, *cell))[1]
+    client.execute()
+    folder = notebook.cells[0].outputs[0].text
+    assert f"{NOTEBOOKS.parent / 'results'} {NOTEBOOKS}" in folder
+    assert "0/2" in str(messages) and "1/2" in str(messages)
 
 
-def test_other_parameters_leave_a_standard_full_run_alone(tmp_path, monkeypatch):
-    assert results_folder(tmp_path, "full", standard=False).name == "full"
-    (tmp_path / "full").mkdir()
-    (tmp_path / "full" / "manifest.json").write_text('{"parameters": {}}')
-    assert results_folder(tmp_path, "full", standard=True).name == "full"
-    assert results_folder(tmp_path, "full", standard=False).name == "full-custom"
+@pytest.mark.parametrize("profile", ["quick", "full"])
+def test_an_experiment_and_a_standard_run_never_share_a_folder(tmp_path, monkeypatch, profile):
+    def run(content, **parameters):
+        study = Study(profile, out=tmp_path, **parameters)
+        (study.folder / "table.csv").write_text(content)
+        return {path.parent.name.removeprefix(profile): path.read_text() for path in tmp_path.glob("*/table.csv")}
+
+    assert run("first", seeds=[7]) == {"": "first"}
+    assert run("standard") == {"": "standard", "-custom": "first"}
+    assert run("second", standard=False) == {"": "standard", "-custom": "second"}
     monkeypatch.setenv("BSNN_OVERWRITE", "1")
-    assert results_folder(tmp_path, "full", standard=False).name == "full"
+    assert run("third", sizes=[3]) == {"": "third", "-custom": "second"}
+    assert run("again") == {"": "again", "-custom": "second", "-custom-2": "third"}
+
+
+def test_a_notebook_saved_with_other_parameters_is_an_experiment(bsnn, tmp_path, monkeypatch):
+    monkeypatch.setattr("bsnn_lib.study.running.notebooks.NOTEBOOKS", tmp_path)
+    code = new_code_cell("import os; print('jobs', os.environ['BSNN_JOBS'], os.environ['BSNN_EXPERIMENT'])")
+    before = dict(os.environ)
+    for saved, folder, parameters in (100, "quick", {}), (10, "quick-custom", {"per_class": 10}):
+        write_notebook("01_one.ipynb", new_code_cell(f"per_class = {saved}", metadata={"tags": ["parameters"]}), code)
+        assert bsnn("01", "--jobs", "3").exit_code == 0
+        assert json.loads((tmp_path / "results" / folder / "manifest.json").read_text())["parameters"] == parameters
+    assert "jobs 3 0" in (tmp_path / "results/quick/notebooks/01_one.ipynb").read_text()
+    assert "jobs 3 1" in (tmp_path / "results/quick-custom/notebooks/01_one.ipynb").read_text()
+    assert os.environ == before
+
+
+@pytest.mark.parametrize("notebook", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+def test_each_notebook_is_stored_with_its_standard_parameters(notebook):
+    assert departures(notebook.stem, defaults_of(notebook)) == {}
 
 
 def test_nbval_masks_marked_numbers_only_and_refuses_stripped_outputs(tmp_path):

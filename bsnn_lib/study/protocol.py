@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import chdir
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,10 +14,13 @@ from bsnn_lib.datasets.ambiguous import AIM, BOUND, perturb, train_ordinary_cnn,
 from bsnn_lib.datasets.arrays import Labelled, Splits
 from bsnn_lib.datasets.faces import face_splits
 from bsnn_lib.datasets.mnist import full_digits, quick_digits
+from bsnn_lib.datasets.omniglot import Episode, official_runs
 from bsnn_lib.models.bsnn.model import BSNN
 from bsnn_lib.study.paper.printed import STAGES
 from bsnn_lib.study.running.cache import Job, run_cached
-from bsnn_lib.study.running.parameters import checked, results_folder
+from bsnn_lib.study.running.manifest import results_folder
+from bsnn_lib.study.running.options import Options
+from bsnn_lib.study.running.parameters import checked
 from bsnn_lib.study.running.shipped import NOTEBOOKS, ROOT
 from bsnn_lib.study.running.tasks import Task, fit_job, grid_of, run_tasks, seeded
 
@@ -40,10 +45,10 @@ class Study:
         standard: bool = True,  # False if the notebook has changed other parameters of its own
     ) -> None:
         # JupyterLab starts a kernel in its notebook's folder, whereas `make study` runs in the project's.
-        if "JPY_SESSION_NAME" in os.environ and Path.cwd() == NOTEBOOKS.resolve():
-            os.chdir(ROOT)
-        self.profile: str = checked("profile", profile, "").partition("-")[0]
-        self.data_dir = Path(str(data_dir)).expanduser().absolute() if data_dir else None
+        self.home = ROOT if "JPY_SESSION_NAME" in os.environ and Path.cwd() == NOTEBOOKS.resolve() else Path.cwd()
+        self.options = Options.from_environment()
+        self.profile: str = checked("profile", profile, "")
+        self.data_dir = self.locate(data_dir) if data_dir else None
         if self.data_dir and self.profile == "quick":
             if not any((self.data_dir / name).is_dir() for name in ("mnist", "omniglot")):
                 raise ValueError(f"{self.data_dir}: holds no mnist/ or omniglot/. For other data, see notebook 16")
@@ -57,15 +62,31 @@ class Study:
         self.bsnn()
         changed = self.sizes or chosen_seeds or self.settings or (self.seed, self.per_class) != (SEED, PER_CLASS)
         self.standard = standard and not changed
-        self.out = Path(str(out)).expanduser().absolute()
-        self.folder = results_folder(self.out, profile, self.standard)
+        self.out = self.home / Path(str(out)).expanduser()
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where this run writes. An experiment never writes over a standard run."""
+        experiment = self.options.experiment or not self.standard
+        return results_folder(self.out, self.profile, experiment, self.options.overwrite)
+
+    def locate(self, name: str | Path) -> Path:
+        """A reader's file or folder: in the working folder, in the project's, or beside the notebooks."""
+        places = [base / Path(str(name)).expanduser() for base in (Path.cwd(), self.home, NOTEBOOKS)]
+        return next(filter(Path.exists, places), places[0])
 
     def choose(self, quick: Value, full: Value) -> Value:
         return quick if self.profile == "quick" else full
 
     @property
     def digits(self) -> Splits:
-        return quick_digits() if self.profile == "quick" else full_digits(self.data_dir)
+        with chdir(self.home):  # A download goes to ./data.
+            return quick_digits() if self.profile == "quick" else full_digits(self.data_dir)
+
+    @property
+    def omniglot(self) -> list[Episode]:
+        with chdir(self.home):
+            return official_runs(self.data_dir)
 
     @property
     def faces(self) -> Splits:
@@ -101,8 +122,8 @@ class Study:
 
     def seeded(self, model: Any, seed: int) -> Any:
         """An unfitted copy of `model` with this seed, on the run's device."""
-        device = os.environ.get("BSNN_DEVICE", "cpu")
-        return seeded(model, seed).set_params(**{name: device for name in model.get_params() if name == "device"})
+        device = {"device": self.options.device} if "device" in model.get_params() else {}
+        return seeded(model, seed).set_params(**device)
 
     def fitted(self, model: Value) -> Value:
         """`model`, fitted to the draw of `per_class` digits that `seed` fixes. It stays on the CPU."""

@@ -11,11 +11,11 @@ from kymatio import Scattering2D
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer
 from torch import Tensor
 
 from bsnn_lib.datasets.arrays import checked_images, unit_range
 from bsnn_lib.imaging.chunks import in_chunks
+from bsnn_lib.models.peers.features import ImageFeatures
 from bsnn_lib.models.peers.retinal import fixated, replayed
 from bsnn_lib.models.peers.svms import FeatureSVM, canvases
 from bsnn_lib.models.plus.readout import Readout
@@ -43,7 +43,7 @@ def scattering_features(X: ArrayLike, side: int | None = None) -> np.ndarray:
 
 def scattering_svm(side: int | None = None) -> Pipeline:
     """Give the training images' `side` if the test images may have another."""
-    return make_pipeline(FunctionTransformer(scattering_features, kw_args={"side": side}), FeatureSVM(gamma=0.6))
+    return make_pipeline(ImageFeatures(scattering_features, kw_args={"side": side}), FeatureSVM(gamma=0.6))
 
 
 def _codes(images: Tensor) -> Tensor:
@@ -80,4 +80,4 @@ class ReplayedReadout(ClassifierMixin, BaseEstimator):
 
 def scattering_plus(replay: int = 2000, random_state: int | None = None) -> Pipeline:
     """BSNNPlus with scattering in place of its features."""
-    return make_pipeline(FunctionTransformer(pixels_and_codes), ReplayedReadout(replay, random_state))
+    return make_pipeline(ImageFeatures(pixels_and_codes), ReplayedReadout(replay, random_state))

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from skimage.feature import hog
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 from torch import Tensor
 
@@ -18,6 +17,7 @@ from bsnn_lib.datasets.arrays import checked_images, unit_range
 from bsnn_lib.imaging.canvas import at_training_size, stretched
 from bsnn_lib.imaging.chunks import in_chunks
 from bsnn_lib.models.base import ImageClassifier
+from bsnn_lib.models.peers.features import ImageFeatures
 
 
 class FeatureSVM(ClassifierMixin, BaseEstimator):
@@ -90,4 +90,4 @@ def gradient_histograms(X: ArrayLike, side: int | None = None) -> np.ndarray:
 
 def hog_svm(side: int | None = None) -> Pipeline:
     """Give the training images' `side` if the test images may have another."""
-    return make_pipeline(FunctionTransformer(gradient_histograms, kw_args={"side": side}), FeatureSVM())
+    return make_pipeline(ImageFeatures(gradient_histograms, kw_args={"side": side}), FeatureSVM())

@@ -2,27 +2,28 @@
 
 import ast
 import os
-import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import papermill
 from ipykernel.kernelspec import write_kernel_spec
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from jupyter_core.utils import run_sync
 from nbclient.exceptions import DeadKernelError
-from traitlets.config import Config
 
 from bsnn_lib.atomic import replacing
 from bsnn_lib.datasets.mnist import full_digits
 from bsnn_lib.models.saving import check_device
 from bsnn_lib.study.protocol import Study
-from bsnn_lib.study.running.manifest import write_manifest
-from bsnn_lib.study.running.parameters import checked
+from bsnn_lib.study.running.manifest import recorded, results_folder
+from bsnn_lib.study.running.options import Options
+from bsnn_lib.study.running.parameters import PLACES, checked, departures
 from bsnn_lib.study.running.report import write_report
 from bsnn_lib.study.running.shipped import NOTEBOOKS
-
-PLACES = ("profile", "data_dir", "out")
 
 
 class NotebookError(RuntimeError):
@@ -46,57 +47,53 @@ def defaults_of(notebook: Path) -> dict[str, Any]:
     return {name: ast.literal_eval(about["default"]) for name, about in papermill.inspect_notebook(notebook).items()}
 
 
-def checked_parameters(given: Mapping[str, str], notebooks: Sequence[Path]) -> dict[str, Any]:
-    """Those of the given parameters that differ from their defaults, with their proper types.
+def checked_parameters(given: Mapping[str, str], notebooks: Sequence[Path]) -> dict[Path, dict[str, Any]]:
+    """Each notebook's values: its own, but for those given, which get their proper types.
 
     papermill itself would only warn of an unknown name, and then run with the default.
     """
-    defaults = {name: default for notebook in notebooks for name, default in defaults_of(notebook).items()}
-    for name in given.keys() - defaults.keys():
-        raise ValueError(f"unknown parameter {name!r}: these notebooks take {', '.join(sorted(defaults))}")
-    values = {name: checked(name, value, defaults[name]) for name, value in given.items()}
-    return {name: value for name, value in values.items() if value != defaults[name]}
+    saved = {notebook: defaults_of(notebook) for notebook in notebooks}
+    known = {name for defaults in saved.values() for name in defaults}
+    for name in given.keys() - known - set(PLACES):
+        raise ValueError(f"unknown parameter {name!r}: these notebooks take {', '.join(sorted(known))}")
+    return {
+        notebook: defaults | {name: checked(name, given[name], defaults[name]) for name in given.keys() & defaults}
+        for notebook, defaults in saved.items()
+    }
 
 
-def run_study(names: Sequence[str], given: Mapping[str, str], environment: Mapping[str, str]) -> Path:
+def run_study(names: Sequence[str], given: Mapping[str, str], options: Options) -> Path:
     """Run the notebooks in turn, and return the report. `given` holds profile, data_dir, out and any others."""
-    notebooks = find_notebooks(names)
-    places = {name: checked(name, given[name], "") for name in PLACES}
-    parameters = checked_parameters({name: given[name] for name in given.keys() - set(PLACES)}, notebooks)
-    check_device(environment.get("BSNN_DEVICE", "cpu"))
-    os.environ.update(environment)
-    study = Study(
-        places["profile"],
-        places["data_dir"],
-        places["out"],
-        settings=parameters.get("settings"),
-        standard=not parameters,
-    )
+    values = checked_parameters(given, find_notebooks(names))
+    changed = {notebook: departures(notebook.stem, its) for notebook, its in values.items()}
+    check_device(options.device)
+    studies = [Study(*(given[name] for name in PLACES), settings=its.get("settings")) for its in values.values()]
+    study = studies[0]
     if study.profile == "full":
         full_digits(study.data_dir)
-    places["profile"] = study.folder.name  # The notebooks that the parameters leave unchanged must write there too.
-    for notebook in notebooks:
-        start, taken, before = time.perf_counter(), defaults_of(notebook), _tables(study.folder)
-        execute(notebook, study.folder, {name: value for name, value in (places | parameters).items() if name in taken})
-        written = sorted(name for name, _ in _tables(study.folder) - before)
-        write_manifest(study.folder, notebook, parameters, time.perf_counter() - start, written)
-    return write_report(study.folder, study.profile)
+    # A notebook from elsewhere may be an edited copy of ours, which writes the same files.
+    foreign = any(notebook.resolve().parent != NOTEBOOKS.resolve() for notebook in values)
+    options = replace(options, experiment=options.experiment or foreign or any(changed.values()))
+    folder = results_folder(study.out, study.profile, options.experiment, options.overwrite)
+    for notebook, its in values.items():
+        with recorded(folder, notebook.stem, changed[notebook], options.device):
+            execute(notebook, folder, {name: its[name] for name in its if name in given}, options)
+    return write_report(folder, study.profile)
 
 
-def _tables(folder: Path) -> set[tuple[str, int]]:
-    return {(path.stem, path.stat().st_mtime_ns) for path in folder.glob("[!.]*.csv")}
-
-
-def execute(notebook: Path, results: Path, parameters: dict[str, Any]) -> None:
+def execute(notebook: Path, results: Path, parameters: dict[str, Any], options: Options) -> None:
     """Run one notebook into `results`/notebooks. If it fails, it is kept all the same, to show how far it came."""
     executed, failure = results / "notebooks" / notebook.name, None
     # Over TCP, a kernel's traffic is open to the machine's other users. A socket's path must be short, unlike $TMPDIR.
     with TemporaryDirectory(dir="/tmp" if os.name == "posix" else None) as jupyter, replacing(executed) as partial:
         sockets = {"transport": "ipc", "ip": f"{jupyter}/kernel"} if os.name == "posix" else {}
+        # An executed notebook is no place for bars, and papermill has its own.
+        environment = options.as_environment() | {"TQDM_DISABLE": "1"}
         # A kernel would log the interrupt that shuts it down as an error.
-        write_kernel_spec(Path(jupyter, "kernels", "python3"), extra_arguments=["--IPKernelApp.log_level=CRITICAL"])
-        os.environ["JUPYTER_PATH"] = jupyter  # Jupyter looks here first, so a user's own "python3" kernel cannot win.
-        os.environ["TQDM_DISABLE"] = "1"  # An executed notebook is no place for bars, and papermill has its own.
+        write_kernel_spec(Path(jupyter, "python3"), {"env": environment}, ["--IPKernelApp.log_level=CRITICAL"])
+        # Jupyter looks nowhere else, so a user's own "python3" kernel cannot win.
+        kernels = KernelSpecManager(kernel_dirs=[jupyter])
+        manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=kernels, **sockets)
         try:
             papermill.execute_notebook(
                 notebook,
@@ -104,12 +101,15 @@ def execute(notebook: Path, results: Path, parameters: dict[str, Any]) -> None:
                 parameters,
                 kernel_name="python3",
                 progress_bar={"desc": f"{notebook.stem:26}", "disable": False},
-                config=Config(KernelManager=sockets),
+                km=manager,
             )
         except papermill.PapermillExecutionError as error:
             cell = f"In [{error.exec_count}] ({error.source.splitlines()[0]})"
             failure = f"failed in cell {cell}: {error.ename}: {error.evalue}"
         except DeadKernelError:
             failure = "lost its kernel, which may have run out of memory"
+        finally:
+            if manager.has_kernel:
+                run_sync(manager.shutdown_kernel)()
     if failure:
         raise NotebookError(f"{notebook.name} {failure}. See {executed}")

@@ -1,12 +1,16 @@
-"""The notebooks' parameters: checking their values, and deciding where a run with them writes."""
+"""The notebooks' parameters: their standard values, and checking others."""
 
 import json
-import os
-from pathlib import Path
 from typing import Any
 
-CUSTOM = "full-custom"  # the full profile, written beside a standard full run
-PROFILES = ("quick", "full", CUSTOM)
+PROFILES = ("quick", "full")
+PLACES = ("profile", "data_dir", "out")  # Every notebook takes these, and a standard run may have any values of them.
+# A standard run has these values, by notebook. Any parameter that is not named here is empty, or 0.
+STANDARD: dict[str, dict[str, Any]] = {
+    **{f"{number:02}": {"per_class": 100} for number in range(1, 7)},
+    "10": {"per_class": 10},
+    "16": {"setting": "n_semantic", "values": [4, 8, 16]},
+}
 LEAST = {"per_class": 1, "sizes": 1}
 
 
@@ -38,17 +42,11 @@ def checked(name: str, value: Any, default: Any) -> Any:
     return parsed
 
 
-def results_folder(out: Path, profile: str, standard: bool) -> Path:
-    """`out/profile`, unless a run with other parameters would overwrite a standard full run there."""
-    manifest = out / profile / "manifest.json"
-    if profile != "full" or standard or os.environ.get("BSNN_OVERWRITE") or not manifest.exists():
-        return out / profile
-    return out / (profile if read_manifest(out / profile).get("parameters") else CUSTOM)
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    """The folder's manifest.json. One that is absent, empty or damaged says nothing."""
-    try:
-        return dict(json.loads((folder / "manifest.json").read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
-        return {}
+def departures(notebook: str, values: dict[str, Any]) -> dict[str, Any]:
+    """Those of a notebook's values that make its run an experiment."""
+    standard = STANDARD.get(notebook[:2], {})
+    return {
+        name: value
+        for name, value in values.items()
+        if name not in PLACES and (value != standard[name] if name in standard else value)
+    }

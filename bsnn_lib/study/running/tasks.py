@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
 from bsnn_lib.datasets.arrays import Labelled
+from bsnn_lib.models.base import ImageClassifier
 from bsnn_lib.models.bsnn.episodic import CDBN
-from bsnn_lib.study.running import jobs
+from bsnn_lib.models.peers.features import ImageFeatures
 from bsnn_lib.study.running.cache import Job, run_cached
 
 COLUMNS = ["dataset", "model", "per_class", "seed", "error", "n_test"]
@@ -44,43 +45,49 @@ def seeded(model: Any, seed: int) -> Any:
     return clone(model).set_params(**{name: seed for name in model.get_params() if name.endswith("random_state")})
 
 
+def fit(model: Any, X: np.ndarray, y: np.ndarray, cdbn: CDBN | None = None, pile: np.ndarray | None = None) -> Any:
+    extras = {name: value for name, value in [("cdbn", cdbn), ("unlabelled", pile)] if value is not None}
+    return clone(model).fit(X, y, **extras)
+
+
 def fit_job(model: Any, X: Any, y: np.ndarray, unlabelled: np.ndarray | None = None) -> Job:
-    """A BSNN's block 1 is a job of its own, so that a change to a later block does not train it again."""
+    """A BSNN's block 1 is a job of its own, so that models that differ only in later blocks share it."""
     if hasattr(model, "episodic_recipe"):
-        block1 = Job(CDBN.fit, *model.episodic_recipe(X if unlabelled is None else unlabelled))
-        return Job(jobs.fit, model, X, y, block1)
-    return Job(jobs.fit, model, X, y, None, unlabelled)
+        return Job(fit, model, X, y, Job(CDBN.fit, *model.episodic_recipe(X if unlabelled is None else unlabelled)))
+    return Job(fit, model, X, y, None, unlabelled)
 
 
-def _makes_features(step: Any, images: np.ndarray) -> bool:
-    """Whether a pipeline's step is a function from images to features: one of ours, or one that returns rows."""
-    if not isinstance(step, FunctionTransformer):
-        return False
-    try:
-        return getattr(step.func, "__module__", "").startswith("bsnn_lib.") or np.ndim(step.transform(images[:2])) == 2
-    except (ValueError, TypeError, IndexError):  # It is a function of rows.
-        return False
+def fit_and_test(model: Any, by_stage: bool, *test_sets: np.ndarray) -> list[dict[str, np.ndarray]]:
+    """The answers on each test set. By stage, a BSNN's from each pathway, after fusion, and after re-selection."""
+    if not by_stage:
+        return [{"": model.predict(X)} for X in test_sets]
+    return [{stage: model.classes_[p.argmax(1)] for stage, p in model.stage_proba(X).items()} for X in test_sets]
 
 
 def _takes_images(model: Any) -> bool:
-    if isinstance(model, Pipeline):
-        return _takes_images(next((step for step in model if not isinstance(step, FunctionTransformer | str)), None))
-    if hasattr(model, "refit"):  # a search over parameters
-        return _takes_images(model.estimator)
-    return hasattr(model, "__sklearn_tags__") and get_tags(model).input_tags.three_d_array
+    """As scikit-learn's tags declare, for the first estimator in the model that says what input it takes."""
+    parts = [part for part in [model, *model.get_params().values()] if isinstance(part, BaseEstimator)]
+    for inner in (get_tags(part) for part in parts if not isinstance(part, Pipeline | BaseSearchCV)):
+        if inner.input_tags.three_d_array or not inner.no_validation:
+            return inner.input_tags.three_d_array
+    return False
+
+
+def _input_for(model: Any, X: np.ndarray) -> np.ndarray:
+    """Our models get what they were given, records too. Any other gets the ink, as images or as rows."""
+    if isinstance(model.estimator if isinstance(model, BaseSearchCV) else model, ImageClassifier):
+        return X
+    ink = X["ink"] if X.dtype.names else X
+    return ink if _takes_images(model) else ink.reshape(len(ink), -1)
 
 
 def _job(task: Task, by_stage: bool) -> Job:
-    model, inputs = seeded(task.model, task.seed), [task.train.X, *(test.X for test in task.tests.values())]
-    if isinstance(model, Pipeline) and _makes_features(model[0], task.train.X):
-        # Such a step learns nothing, so all the draws can share its result for a test set.
-        model, inputs = model[1:], [Job(FunctionTransformer.transform, model[0], X) for X in inputs]  # type: ignore[misc]
-    elif not _takes_images(model):
-        inputs = [X.reshape(len(X), -1) for X in inputs]
-    fitted = fit_job(model, inputs[0], task.train.y, task.unlabelled)
-    return Job(
-        jobs.fit_and_test, *(Job(jobs.answers_by_stage if by_stage else jobs.answers, fitted, X) for X in inputs[1:])
-    )
+    model = seeded(task.model, task.seed)
+    train, *tests = list[Any](_input_for(model, images.X) for images in (task.train, *task.tests.values()))
+    if isinstance(model, Pipeline) and isinstance(model[0], ImageFeatures):
+        train, *tests = (Job(ImageFeatures.transform, model[0], X) for X in (train, *tests))
+        model = model[1:]
+    return Job(fit_and_test, fit_job(model, train, task.train.y, task.unlabelled), by_stage, *tests)
 
 
 def run_tasks(
