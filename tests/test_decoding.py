@@ -112,6 +112,13 @@ def test_deep_pixels_read_as_their_eight_bit_copy(kind, white, channels, grey, t
         (tmp_path / "deep.png").write_bytes(imagecodecs.png_encode(values.squeeze()))
     if kind == "u2" and channels % 2:
         (tmp_path / "deep.ppm").write_bytes(b"P%d 20 12 65535\n" % (5 + channels // 3) + values.astype(">u2").tobytes())
+        np.savetxt(
+            tmp_path / "plain.ppm",
+            values.reshape(12, -1),
+            "%d",
+            header=f"P{2 + channels // 3} 20 12 65535",
+            comments="",
+        )
     for source in [values, *tmp_path.iterdir()]:
         assert np.array_equal(decoded(source), decoded(tmp_path / "clean.png")), source
 
@@ -202,3 +209,15 @@ def test_a_truncated_deep_file_is_refused_without_noise(name, share, grey, tmp_p
     with pytest.raises(Unusable, match="damaged"):
         decoded(file)
     assert capfd.readouterr().err == ""
+
+
+def test_colour_of_four_bits_is_as_bright_as_any(grey, tmp_path):
+    values = with_channels(grey, 3) // 17
+    tifffile.imwrite(tmp_path / "a.tif", values, photometric="rgb", bitspersample=4)
+    assert np.array_equal(decoded(tmp_path / "a.tif"), values * 17)
+
+
+def test_an_empty_file_is_called_that(tmp_path):
+    (tmp_path / "a.jpg").touch()
+    with pytest.raises(Unusable, match="the file is empty"):
+        decoded(tmp_path / "a.jpg")

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -107,11 +108,16 @@ def _page(source: Image.Image | np.ndarray | BinaryIO, page: int) -> tuple[Image
     if isinstance(image, PngImageFile) and not page and ";16" in str(image.tile[0].args):
         source.seek(0)
         return _deep(image, lambda: imagecodecs.png_decode(source.read())), len(frames)
-    if isinstance(image, PpmImageFile) and image.tile[0].args == ("RGB", 65535) and image.tile[0].codec_name == "ppm":
-        source.seek(image.tile[0].offset)
-        shape = (image.height, image.width, 3)
-        return _deep(image, lambda: np.frombuffer(source.read(), ">u2", math.prod(shape)).reshape(shape)), 1
+    if isinstance(image, PpmImageFile) and image.tile[0].args == ("RGB", 65535):
+        return _deep(image, lambda: _ppm_values(image, source)), 1
     return _shallow(image), len(frames)
+
+
+def _ppm_values(image: PpmImageFile, file: BinaryIO) -> np.ndarray:
+    file.seek(image.tile[0].offset)
+    plain = image.tile[0].codec_name == "ppm_plain"
+    values = np.array(file.read().split(), "u2") if plain else np.frombuffer(file.read(), ">u2")
+    return values[: image.height * image.width * 3].reshape(image.height, image.width, 3)
 
 
 def _frames(image: Image.Image) -> list[int]:
@@ -157,7 +163,8 @@ def _deep_tiff(file: BinaryIO, number: int) -> tuple[Image.Image, int]:
     try:
         tiff = tifffile.TiffFile(file, name="picture", offset=0, is_lsm=False, is_scanimage=False)
     except tifffile.TiffFileError:
-        raise Unusable("damaged, or not an image in a known format") from None
+        cause = "or not an image in a known format" if file.seek(0, os.SEEK_END) else "as the file is empty"
+        raise Unusable(f"damaged, {cause}") from None
     with tiff, ONE_HUGE_PICTURE:
         frames = [frame.aspage() for frame in tiff.pages]
         pages = [frame for frame in frames if not frame.subfiletype & NO_PAGE] or frames
@@ -168,6 +175,8 @@ def _deep_tiff(file: BinaryIO, number: int) -> tuple[Image.Image, int]:
             raise Unusable(f"a TIFF whose colours are of the kind {kind} cannot be read at this depth: save it as RGB")
         planes, _, height, width, samples = page.shaped
         values = np.moveaxis(page.asarray(squeeze=False)[:, 0], 0, -1).reshape(height, width, planes * samples)
+        if page.bitspersample < 8:
+            values = (values * (255 / (2**page.bitspersample - 1))).round().astype(np.uint8)
         mode, extra = TIFF_COLOURS[kind], (*page.extrasamples, 0)[0]
         mode += TIFF_ALPHAS.get(extra, "") if mode != "CMYK" else ""
         picture = eight_bit(values[..., : len(mode)], mode, negative=kind == "MINISWHITE")
