@@ -3,7 +3,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.11
+  - python>=3.11
   - pytorch-cpu>=2.13
   - anywidget
   - dask-core
