@@ -22,7 +22,7 @@ test: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(PYTEST)
-	rm -rf notebooks/results notebooks/tools/results
+	rm -rf notebooks/results
 	$(PYTEST) --nbval notebooks
 
 # Draw on the pads in JupyterLab. This needs Chromium or Chrome on the PATH.

@@ -121,7 +121,7 @@ def test_an_old_python_or_a_foreign_folder_is_refused_before_anything_is_touched
 def test_the_pins_suit_the_oldest_python():
     pinned = [package for package in distributions() if PINS.get(package.name) == package.version]
     oldest = "{}.{}.0".format(*install.OLDEST)
-    assert [each.name for each in pinned if oldest not in SpecifierSet(each.metadata["Requires-Python"] or "")] == []
+    assert [each.name for each in pinned if oldest not in SpecifierSet(each.metadata.get("Requires-Python", ""))] == []
 
 
 def test_every_dependency_is_pinned_and_those_that_link_to_libraries_come_from_conda():

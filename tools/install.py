@@ -1,8 +1,6 @@
 """Set up .venv with the pinned versions. It needs only Python, on any system: see docs/setup.md."""
 
-# An old Python must get as far as the check of its version, so this file uses no syntax newer than 3.7's.
-from __future__ import annotations
-
+# An old Python must get as far as the check of its version, so this file uses no syntax newer than 3.6's.
 import argparse
 import hashlib
 import importlib.util
@@ -21,7 +19,7 @@ IDENTITY = "import os, pip, sys; print(os.path.realpath(sys.base_prefix), *sys.v
 TORCH_VERSION = "from importlib.metadata import version; print(version('torch'))"
 
 
-def output_of(*command: str | Path) -> str:
+def output_of(*command: "str | Path") -> str:
     """What a command prints, or nothing if it fails."""
     try:
         return subprocess.run(command, capture_output=True, text=True, errors="replace", check=True).stdout.strip()
@@ -29,7 +27,7 @@ def output_of(*command: str | Path) -> str:
         return ""
 
 
-def succeeds(*command: str | Path) -> bool:
+def succeeds(*command: "str | Path") -> bool:
     return subprocess.run(command, cwd=ROOT).returncode == 0
 
 
@@ -72,7 +70,7 @@ def install_torch(python: Path, version: str, build: str) -> None:
         sys.exit("PyTorch could not be installed: see pip's message above")
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main(arguments: "list[str] | None" = None) -> None:
     if sys.version_info < OLDEST:
         found = sorted(filter(shutil.which, (f"python3.{minor}" for minor in range(OLDEST[1], 20))))
         sys.exit(
