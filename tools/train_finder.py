@@ -113,7 +113,7 @@ def trained(steps: int, size: int, tiles: Tiles, workers: int, device: str) -> F
     )
     recent, start = torch.zeros(4, device=device), time.monotonic()
     for step, (grey, ink, targets) in zip(range(1, steps + 1), batches(tiles, size, workers, device), strict=False):
-        with torch.autocast("cuda", torch.bfloat16, enabled=device != "cpu"):
+        with torch.autocast(torch.device(device).type, torch.bfloat16):
             maps = finder(grey)
         parts = losses(maps, ink, targets)
         optimiser.zero_grad()
