@@ -6,6 +6,7 @@ dependencies:
   - python>=3.11
   - pytorch-cpu>=2.13
   - anywidget
+  - beautifulsoup4
   - dask-core
   - distributed
   - filelock

@@ -30,7 +30,8 @@ def root(tmp_path, monkeypatch):
 def run(out, name, tables, wrong=1, profile="full", experiment=False):
     """What a notebook leaves behind: tables and figures, and the runs of a model of its name."""
     folder = results_folder(out, profile, experiment)
-    with recorded(folder, name, {}, "cpu"):
+    with recorded(folder, name, {}, "cpu") as written:
+        written.tables, written.figures = [*tables, "runs"], tables
         for table in tables:
             write(folder / f"{table}.csv", f"model,mean\nours,{wrong}\n".encode())
             write(folder / "figures" / f"{table}.png", b"picture")

@@ -18,6 +18,11 @@ from bsnn_lib.study.running.notebooks import defaults_of
 from bsnn_lib.study.running.parameters import departures
 from bsnn_lib.study.running.shipped import NOTEBOOKS
 
+WRITE_A_TABLE = """
+from bsnn_lib.study.outputs import Study, pd, write_table
+write_table(Study(), pd.DataFrame({"a": [1]}), "mine");
+"""
+
 
 @pytest.fixture
 def bsnn(tmp_path, monkeypatch):
@@ -85,9 +90,9 @@ def test_a_dead_kernel_a_long_tmpdir_no_git_and_an_empty_manifest(bsnn, tmp_path
     monkeypatch.setenv("PATH", "")
     (folder := tmp_path / "results/quick").mkdir(parents=True)
     (folder / "manifest.json").touch()
-    write_notebook("first.ipynb", new_code_cell("open('results/quick/mine.csv', 'w').close()"))
+    write_notebook("first.ipynb", new_code_cell(WRITE_A_TABLE))
     write_notebook("dies.ipynb", new_code_cell("print('so', 'far')"), new_code_cell("import os; os._exit(1)"))
-    result = bsnn("first.ipynb", "dies.ipynb")
+    result = bsnn("first.ipynb", "dies.ipynb", "--jobs", "2")
     assert result.exit_code == 1 and "dies.ipynb lost its kernel" in result.stderr
     assert "so far" in (folder / "notebooks/dies.ipynb").read_text()
     assert json.loads((folder / "manifest.json").read_text())["notebooks"]["first"]["tables"] == ["mine"]

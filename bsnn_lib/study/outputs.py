@@ -6,6 +6,7 @@ from io import StringIO
 import numpy as np
 import pandas as pd
 from filelock import FileLock
+from IPython import get_ipython
 from IPython.display import Markdown, display
 
 from bsnn_lib.atomic import replacing, write
@@ -24,13 +25,15 @@ warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
 
 def say(study: Study, sentence: str) -> None:
     """Show a sentence of Markdown about this run's results."""
-    display(Markdown(f"In this run ({study.profile} profile), {' '.join(sentence.split())}"))
+    display(Markdown(f"In this run ({study.label}), {' '.join(sentence.split())}"))
 
 
 def write_table(study: Study, table: pd.DataFrame, name: str) -> pd.DataFrame:
     """Write NAME.csv among this run's results, and return the table as it will be read."""
     text = table.to_csv(index=False, float_format="%.4f")
     write(study.folder / f"{name}.csv", text.encode())
+    if get_ipython():  # An output that shows nothing, from which the manifest and the report learn of the table.
+        display({}, raw=True, metadata={"table": name})
     return pd.read_csv(StringIO(text))
 
 
@@ -38,9 +41,9 @@ def side_by_side(study: Study, this_run: pd.DataFrame, published: pd.DataFrame |
     """This run's numbers, marked ≈ as they depend on sampling, then the published table."""
     # A fixed width keeps a table's layout the same whatever its numbers.
     marked = this_run.map(lambda x: f"≈{x:.2f}".rjust(8) if isinstance(x, float | int) else x, na_action="ignore")
-    parts = {f"this run ({study.profile})": marked}
+    parts = {f"this run ({study.label.replace(' profile', '')})": marked}
     if published is not None:
-        parts["published (full)"] = published.map(
+        parts["published (full)" if study.standard else "published (full, standard parameters)"] = published.map(
             lambda x: f"{x:.2f}" if isinstance(x, float) else x, na_action="ignore"
         )
     return pd.concat(parts, axis=1).astype(object).fillna("")

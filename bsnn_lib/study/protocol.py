@@ -70,6 +70,14 @@ class Study:
         experiment = self.options.experiment or not self.standard
         return results_folder(self.out, self.profile, experiment, self.options.overwrite)
 
+    @property
+    def label(self) -> str:
+        """Such as "quick profile, n_semantic = 16": what sets this run's numbers apart from the published ones."""
+        given = {"seed": self.seed != SEED, "per_class": self.per_class != PER_CLASS, "sizes": self.sizes}
+        changes = self.settings | {name: getattr(self, name) for name, changed in given.items() if changed}
+        words = [f"{name} = {value}" for name, value in changes.items()] or ["other parameters"] * (not self.standard)
+        return ", ".join([f"{self.profile} profile", *words])
+
     def locate(self, name: str | Path) -> Path:
         """A reader's file or folder: in the working folder, in the project's, or beside the notebooks."""
         places = [base / Path(str(name)).expanduser() for base in (Path.cwd(), self.home, NOTEBOOKS)]

@@ -35,7 +35,8 @@ def run_benchmarks(study: Study, names: Collection[str], device: str = "cpu") ->
         if name in NEEDS and not find_spec(NEEDS[name][0]):
             raise ValueError(f"the benchmark {name!r} needs an extra: pip install 'bsnn[{NEEDS[name][1]}]'")
     for name in names:
-        with recorded(study.folder, f"bench_{name}", {}, device):
+        with recorded(study.folder, f"bench_{name}", {}, device) as written:
+            written.tables.append(f"bench_{name}")
             table = pd.DataFrame(benchmarks[name]()).round(3)
             write(study.folder / f"bench_{name}.csv", table.to_csv(index=False).encode())
         yield table.to_markdown(index=False) + "\n"

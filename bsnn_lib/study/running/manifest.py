@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from importlib.metadata import distribution, version
 from itertools import count
 from pathlib import Path
@@ -94,27 +95,34 @@ def _data_checksums(profile: str) -> dict[str, str]:
     return mnist.SHA256 | {"all_runs.zip": omniglot.RUNS_SHA256}
 
 
-def _results(folder: Path) -> set[tuple[Path, int]]:
-    """The tables and figures in a folder, each with the time of its writing."""
-    patterns = ["[!.]*.csv", "[!.]*.md", "[!.]*.tex", "[!.]*.npz", "figures/[!.]*"]
-    return {(path, path.stat().st_mtime_ns) for pattern in patterns for path in folder.glob(pattern)}
+@dataclass
+class Written:
+    """The names of what a notebook or a benchmark has written."""
+
+    tables: list[str] = field(default_factory=list)
+    figures: list[str] = field(default_factory=list)
+
+    def files(self, folder: Path) -> list[Path]:
+        names = [f"{table}.{kind}" for table in self.tables for kind in ("csv", "md", "tex")]
+        names += [f"figures/{figure}.{kind}" for figure in self.figures for kind in ("png", "pdf")]
+        names += SHARED * ("runs" in self.tables)
+        return [folder / name for name in sorted(set(names)) if (folder / name).exists()]
 
 
 @contextmanager
-def recorded(folder: Path, name: str, parameters: dict[str, Any], device: str) -> Iterator[None]:
-    """Record what the block writes to the folder, and by which code. Each notebook has an entry of its own."""
+def recorded(folder: Path, name: str, parameters: dict[str, Any], device: str) -> Iterator[Written]:
+    """Record what the block says that it wrote, and by which code. Each notebook has an entry of its own."""
     made_by = {
         "commit": commit(),
         "parameters": parameters,
         "versions": {"bsnn": version("bsnn")} | library_versions(),
         "hardware": hardware() | {"device": device},
     }
-    start, before = time.perf_counter(), _results(folder)
-    yield
-    written = sorted(path for path, _ in _results(folder) - before)
+    start, written = time.perf_counter(), Written()
+    yield written
     entry = made_by | {
-        "tables": [path.stem for path in written if path.suffix == ".csv"],
-        "files": {path.relative_to(folder).as_posix(): checksum(path) for path in written},
+        "tables": sorted(set(written.tables)),
+        "files": {path.relative_to(folder).as_posix(): checksum(path) for path in written.files(folder)},
         "seconds": round(time.perf_counter() - start, 1),
     }
     with locked(folder.parent / "manifest"):
