@@ -99,7 +99,7 @@ def shown(data, **metadata):
 def test_text_stays_text_and_a_private_file_stays_private(tmp_path):
     page = report_of(
         tmp_path,
-        new_markdown_cell("$a_1 < b_2$, [a](../.gitignore), [b](../docs/../pyproject.toml), [c](../../etc/passwd)"),
+        new_markdown_cell("$a_1 < b_2$, [a](../.gitignore), [b](../docs/../pyproject.toml), [c](../../private.txt)"),
         shown({"text/html": pd.DataFrame(LABEL, [LABEL], [LABEL] * 5).to_html()}),
         shown({"text/markdown": f"{LABEL} and $\\text{{{LABEL}}}$ and $x^$"}),
         shown({"text/plain": LABEL}),

@@ -23,8 +23,8 @@ from bsnn_lib.study.running.shipped import ROOT
 from bsnn_lib.study.running.tables import TableError, read_table
 
 # Only these are copied, so that a link in someone's own notebook cannot put a private file online.
-PUBLIC = ("bsnn_lib/", "docs/", "results/published/", "tests/", "tools/", "data/README.md/")
-PUBLIC += tuple(f"{name}/" for name in ("README.md", "CHANGELOG.md", "CITATION.cff", "LICENSE"))
+PUBLIC = ["bsnn_lib", "docs", "results/published", "tests", "tools"]
+PUBLIC += ["README.md", "data/README.md", "CHANGELOG.md", "CITATION.cff", "LICENSE"]
 PAGES = (".md", ".py")  # These become pages, and so do folders. Any other file is copied.
 REPORT = "report.html"
 
@@ -59,7 +59,7 @@ class Site:
         name, part = name if parts.path else document, slug(unquote(parts.fragment))
         if name.endswith(".ipynb") and Path(name).stem in self.notebooks:
             place, part = REPORT, f"{Path(name).stem}-{part}".removesuffix("-")
-        elif f"{name}/".startswith(PUBLIC) and _source(name).exists():
+        elif any(map(Path(name).is_relative_to, PUBLIC)) and _source(name).exists():
             place = self.place_of(name)
             self.waiting += [name] * (name not in self.waiting)
         else:

@@ -77,7 +77,7 @@ def labelled(html: str) -> str:
         style.decompose()
     for table in page.select("table"):
         heads = [
-            [cell.text.strip() for cell in row.select("th") for _ in range(int(str(cell.get("colspan", 1))))]
+            [cell.text.strip() for cell in row.select("th") for _ in range(int(str(cell.get("colspan", "1"))))]
             for row in table.select("thead tr")
         ]
         names = [": ".join(filter(None, column)) for column in zip(*heads, strict=False)]
