@@ -91,4 +91,4 @@ def labelled(html: str) -> str:
             row["data-name"] = ", ".join(above)
             for cell, name in zip(row.select("td")[::-1], names[::-1], strict=False):
                 cell["data-name"] = name
-    return str(page)
+    return str(page).replace("± ", "±\N{NO-BREAK SPACE}")
