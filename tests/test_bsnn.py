@@ -18,6 +18,7 @@ from bsnn_lib.models.bsnn.crbm import ContrastiveDivergence, DivergenceError
 from bsnn_lib.models.bsnn.episodic import CDBN
 from bsnn_lib.models.bsnn.semantic import patches_of
 from bsnn_lib.models.bsnn.settings import OPTIONS
+from bsnn_lib.models.calibration import Calibration
 
 POOL = quick_digits().pool
 TRAIN, HELD_OUT = POOL.draw(10, 100), quick_digits().validation.take(slice(400))
@@ -201,7 +202,7 @@ def test_the_stages_are_the_models_other_answers(model):
     X = HELD_OUT.X[:100]
     stages = model.stage_proba(X)
     uncapped = copy.copy(model)
-    uncapped.ceiling_ = 1.0
+    uncapped.calibration_ = Calibration(sharpness=1.0)
     expected = model.pathway_proba(X) | {
         "integrated": uncapped.set_params(reselect=False).predict_proba(X),
         "reselected": uncapped.set_params(reselect=True).predict_proba(X),
@@ -304,5 +305,5 @@ def test_too_many_classes_are_refused_before_any_training(monkeypatch):
 
 def test_one_example_a_class_keeps_the_prior_weights(model):
     model = refitted(model, *POOL.draw(1, 100))
-    torch.testing.assert_close(model.weights_, torch.full((len(model.fused_),), 1 / len(model.fused_)))
+    torch.testing.assert_close(model.integration_.weights, torch.full((4,), 1 / 4))
     assert model.familiar(HELD_OUT.X[:100]).mean() > 0.8

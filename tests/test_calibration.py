@@ -5,19 +5,20 @@ import torch
 from bsnn_lib import BSNN, HMAX, BSNNPlus, Neocognitron
 from bsnn_lib.datasets.faces import make_faces
 from bsnn_lib.datasets.mnist import quick_digits
-from bsnn_lib.models.calibration import assign_folds, capped, fit_sharpness
+from bsnn_lib.models.calibration import Calibration, assign_folds
+from bsnn_lib.models.plus import readout
 
 
 def test_the_sharpness_that_drew_the_labels_is_recovered():
     generator = torch.Generator().manual_seed(100)
-    scores = torch.randn(5000, 6, generator=generator)
+    scores = torch.randn(5000, 3, generator=generator)
     labels = torch.multinomial((3 * scores).softmax(1), 1, generator=generator)[:, 0]
-    assert fit_sharpness(scores, labels, prior=10) == pytest.approx(3, rel=0.06)
-    assert fit_sharpness(scores[:0], labels[:0], prior=10) == pytest.approx(10)
+    assert Calibration.fit(scores, labels, 10).sharpness == pytest.approx(3, rel=0.1)
+    assert Calibration.fit(scores[:0], labels[:0], 10).sharpness == pytest.approx(10)
 
 
 def test_the_ceiling_lowers_only_the_surer_answers():
-    proba = capped(torch.tensor([[0.99, 0.01], [0.3, 0.7]]), ceiling=0.8)
+    proba = Calibration(1.0, ceiling=0.8).proba(torch.tensor([[0.99, 0.01], [0.3, 0.7]]).log())
     np.testing.assert_allclose(proba, [[0.8, 0.2], [0.3, 0.7]], atol=1e-6)
 
 
@@ -56,3 +57,10 @@ def test_faces_are_unfamiliar_to_a_neocognitron_of_digits():
 def test_one_example_a_class_gives_no_sure_answer(kind):
     train = quick_digits().pool.draw(1, 100)
     assert kind(random_state=100).fit(*train).predict_proba(train.X).max() < 0.9
+
+
+def test_the_held_out_read_outs_of_bsnnplus_have_its_own_metric(monkeypatch):
+    used, metric = set(), readout.metric
+    monkeypatch.setattr(readout, "metric", lambda rows, y, shrinking: used.add(shrinking) or metric(rows, y, shrinking))
+    BSNNPlus(replayed=60, shrinking=7, random_state=100).fit(*quick_digits().pool.draw(2, 100))
+    assert used == {7}

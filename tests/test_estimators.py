@@ -17,11 +17,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from bsnn_lib import BSNN, HMAX, BSNNPlus, Neocognitron
+from bsnn_lib import BSNN, HMAX, BSNNPlus, Neocognitron, read_images
 from bsnn_lib.datasets.arrays import checked_images
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.imaging.canvas import on_canvas, stretched
-from bsnn_lib.models.plus.retina import retina
 
 LEARNERS = [partial(BSNN, cd_steps=1, n_maps=8, n_semantic=4), partial(BSNNPlus, replayed=60)]
 MODELS = [*LEARNERS, HMAX, Neocognitron]
@@ -179,7 +178,7 @@ def test_a_model_of_arrays_answers_for_faint_images_and_for_files(kind):
     model = kind(random_state=100).fit(np.pad(train.X, corner), train.y)
     answers = model.predict(np.pad(X, corner))
     assert np.mean(model.predict(np.pad(X, corner) // 16) == answers) > 0.9
-    assert model.score(retina(torch.tensor(X / 255).float()).numpy(), y) > np.mean(answers == y) - 0.15
+    assert model.score(read_images(X).X, y) > np.mean(answers == y) - 0.15
 
 
 def test_ordinary_images_pass_onto_the_canvas_unchanged(digits):
@@ -195,3 +194,21 @@ def test_the_memory_of_prediction_does_not_grow_with_images_times_classes():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2000 * 200 * 4 / 2
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_records_go_wherever_arrays_go_and_mix_with_them(kind, digits):
+    X, y = read_images(digits.X).X, digits.y
+    assert (
+        cross_val_score(kind(random_state=100), np.concatenate([X[:3], X[3:]]), y, cv=2, error_score="raise").mean()
+        > 0.8
+    )
+    model = kind(random_state=100).fit(X, y)
+    assert model.score(digits.X, y) == model.score(X["ink"], y) == model.score(list(X), y) == 1
+    with pytest.raises(ValueError, match="expected the records"):
+        model.predict(X[["ink", "size"]])
+
+
+def test_bsnnplus_refuses_the_device_that_lacks_its_operations(digits):
+    with pytest.raises(ValueError, match="MPS lacks"):
+        BSNNPlus(device="mps").fit(*digits)

@@ -54,7 +54,7 @@ def test_a_file_reads_the_same_alone_and_among_others(digits, tmp_path):
     names = ["28 pixels", "thin pen", "mixed sizes and shapes", "tight crop", "16-bit PNG"]
     files = [write(FORMS[name], digits.take([i]), tmp_path)[0] for i, name in enumerate(names)]
     X, y = read_images(str(tmp_path))
-    assert X.shape == (5, 32, 32) and X.dtype == np.uint8
+    assert X["ink"].shape == (5, 32, 32) and X["ink"].dtype == np.uint8
     for file, image, label in zip(files, X, y, strict=True):
         alone = read_images(file)
         assert np.array_equal(alone.X, image[None]) and alone.y.tolist() == [label]
@@ -65,7 +65,7 @@ def test_a_file_reads_the_same_alone_and_among_others(digits, tmp_path):
 def test_files_of_one_shape_are_framed_together_as_they_would_be_alone(tmp_path):
     files = write(FORMS["28 pixels"], quick_digits().validation.take(slice(20)), tmp_path)
     alone = np.concatenate([read_images(file).X for file in files])
-    np.testing.assert_allclose(read_images(files).X, alone.astype(int), atol=1)
+    np.testing.assert_allclose(read_images(files).X["ink"], alone["ink"].astype(int), atol=1)
 
 
 def test_many_files_keep_their_order_however_they_are_shared_out(monkeypatch, tmp_path):
@@ -190,14 +190,14 @@ def test_every_unusable_file_is_named_at_once(digits, tmp_path):
 
 def test_pictures_in_memory_read_as_their_files_do(digits, tmp_path):
     file = FORMS["blue ink"](digits.X[0], tmp_path / "a", None)
-    expected, picture = read_images(file).X[0].astype(int), Image.open(file)
+    expected, picture = read_images(file).X["ink"][0].astype(int), Image.open(file)
     pixels = np.asarray(picture)
     for given in picture, pixels, pixels[None], io.BytesIO(file.read_bytes()), np.asarray(picture.convert("RGBA")):
         X, y = read_images(given)
-        assert np.array_equal(X, [expected]) and y.tolist() == [""]
+        assert np.array_equal(X["ink"], [expected]) and y.tolist() == [""]
     X, y = read_images([file, pixels / 255, pixels[..., 0], picture])
-    assert y.tolist() == [tmp_path.name, "", "", ""] and abs(X - expected).mean((1, 2)).max() < 8
-    assert read_images(digits.X).X.shape == (5, 32, 32)
+    assert y.tolist() == [tmp_path.name, "", "", ""] and abs(X["ink"] - expected).mean((1, 2)).max() < 8
+    assert read_images(digits.X).X["ink"].shape == (5, 32, 32)
     for bad, cause in [([pixels, 0 * pixels], "image 1: the image is blank"), (np.ones(9), "expected"), (7, "not int")]:
         with pytest.raises(ValueError, match=cause):
             read_images(bad)

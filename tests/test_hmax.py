@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from bsnn_lib import read_images
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.models.hmax import HMAX, Combinations, Imprints, c1, gabors, least_distances, second_derivatives
-from bsnn_lib.models.plus.retina import retina
 
 
 def digits(n):
@@ -41,7 +41,7 @@ def test_c1_matches_a_loop(bank, softening):
 
 def test_1999_c2_matches_a_loop():
     image = digits(1)
-    bands = [band[0].numpy() for band in Combinations.c1(image)]
+    bands = [band[0].numpy() for band in Combinations().c1(image)]
     expected = [
         max(
             np.exp(-((band[orientations, [y, y, y + 2, y + 2], [x, x + 2, x, x + 2]] - 1) ** 2).sum() / 2)
@@ -54,7 +54,7 @@ def test_1999_c2_matches_a_loop():
 
 
 def test_2007_distances_match_a_loop():
-    bands = Imprints.c1(digits(1))
+    bands = Imprints([], None).c1(digits(1))
     generator = torch.Generator().manual_seed(0)
     patches = [torch.rand(2, 4, width, width, generator=generator) / 4 for width in (4, 10)]
     expected = []
@@ -95,7 +95,7 @@ def test_learns_one_example_a_class_at_any_size(variant, shape):
 def test_a_model_of_crisp_arrays_reads_softer_files():
     splits = quick_digits()
     model, (X, y) = HMAX(random_state=100).fit(*splits.pool.draw(10, 100)), splits.validation.take(slice(300))
-    assert model.score(retina(torch.tensor(X / 255).float()).numpy(), y) > model.score(X, y) - 0.07
+    assert model.score(read_images(X).X, y) > model.score(X, y) - 0.07
 
 
 def test_unknown_variant_is_refused():

@@ -106,7 +106,7 @@ def test_a_class_with_few_examples_is_still_recognised():
     many, (X, y) = quick_digits().pool.draw(40, 100), quick_digits().validation.take(slice(300))
     few = np.arange(400) % 40 < 3
     even, uneven = (Neocognitron(random_state=100).fit(*many.take(rows)) for rows in (few, few | (many.y % 2 == 0)))
-    assert not even.handicap_.any()
+    assert not even.class_bias_.any()
     assert uneven.score(X[y % 2 == 1], y[y % 2 == 1]) > even.score(X[y % 2 == 1], y[y % 2 == 1]) - 0.08
     assert uneven.score(X, y) > even.score(X, y)
 

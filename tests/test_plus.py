@@ -73,8 +73,12 @@ def test_partial_fit_learns_new_classes_and_keeps_the_old(model, train, validati
 
 
 def test_exemplars_are_bounded(train):
-    grown = BSNNPlus(replayed=60, most_exemplars=3, random_state=100).fit(*train).partial_fit(train.X[:2], [10, 10])
-    assert grown.labels_.bincount().tolist() == [3] * 10 + [2]
+    grown = (
+        BSNNPlus(replayed=60, most_exemplars=3, random_state=100)
+        .fit(*train)
+        .partial_fit(*typeset("k", 2, seed=100)._replace(y=[10, 10]))
+    )
+    assert grown.exemplars_.labels.bincount().tolist() == [3] * 10 + [2]
 
 
 def test_known_symbols_are_familiar_and_foreign_letters_are_not(model, validation):
@@ -89,7 +93,7 @@ def test_it_holds_its_examples_and_no_others(model, train, validation):
 
 def test_a_format_1_file_knows_what_is_unfamiliar_and_learns_more(train):
     old = load(Path(__file__).parent / "fixtures" / "format1" / "BSNNPlus.bsnn")
-    examples, letters = old.exemplars_[:, 0].numpy(), typeset("kmwx", per_class=3, seed=100).X
+    examples, letters = old.exemplars_.symbols.plain.numpy(), typeset("kmwx", per_class=3, seed=100).X
     assert old.familiar(examples).all()
     assert old.familiar(letters).mean() < 0.5
     answers = old.predict(examples)

@@ -1,6 +1,7 @@
 """The features, read-out and matching of BSNNPlus, against independent calculations."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,11 +10,12 @@ import torch.nn.functional as F
 from scipy.signal import correlate2d
 from sklearn.kernel_ridge import KernelRidge
 
-from bsnn_lib.models.calibration import rank_in_class
+from bsnn_lib.models.calibration import Calibration, rank_in_class
 from bsnn_lib.models.plus import features, matching, readout
-from bsnn_lib.models.plus.confidence import Confidence
 from bsnn_lib.models.plus.readout import Readout
 from bsnn_lib.models.plus.replay import replay_order
+
+NEURONS, pieces_of = features.Neurons(), partial(matching.pieces_of, pieces=112, stiffness=2.2)
 
 
 @pytest.fixture
@@ -24,9 +26,9 @@ def generator():
 def test_filters_compete_at_each_place(generator):
     image, filters = torch.rand(12, 12, generator=generator), features.edges_and_bars()
     drive = np.stack([correlate2d(image, kernel[0], mode="same") for kernel in filters], axis=2)
-    expected = (drive - features.RIVALRY * drive.max(2, keepdims=True)).clip(0)
+    expected = (drive - NEURONS.rivalry * drive.max(2, keepdims=True)).clip(0)
     np.testing.assert_allclose(
-        features.compete(features.correlate(image[None, :, :, None], filters), 3)[0], expected, atol=1e-5
+        NEURONS.compete(features.correlate(image[None, :, :, None], filters), 3)[0], expected, atol=1e-5
     )
 
 
@@ -39,18 +41,18 @@ def test_a_stroke_excites_the_bar_of_its_orientation():
 
 def test_a_pneuron_is_a_gaussian_mean_about_its_place(generator):
     maps = torch.rand(2, 8, 8, 3, generator=generator)
-    pooled, (rows, columns) = features.pool(maps, 2), np.indices((8, 8))
+    pooled, (rows, columns) = NEURONS.pool(maps, 2), np.indices((8, 8))
     for i, j in itertools.product(range(2), repeat=2):
         squared = (rows - 4 * i - 1.5) ** 2 + (columns - 4 * j - 1.5) ** 2
-        weights = np.exp(-squared / (2 * (4 * features.TUNING_WIDTH) ** 2))
+        weights = np.exp(-squared / (2 * (4 * NEURONS.tuning_width) ** 2))
         np.testing.assert_allclose(pooled[:, i, j], np.average(maps.numpy(), (1, 2), weights), atol=1e-5)
 
 
 def test_the_episodic_layer_agrees_with_the_general_steps(generator):
     images, filters = torch.rand(2, 12, 12, generator=generator), features.edges_and_bars()
-    maps = features.compete(features.correlate(images[..., None], filters), 3)[:, ::2, ::2].contiguous()
-    expected = features.pool(maps, 3) ** features.COMPRESSION
-    torch.testing.assert_close(features.episodic_maps(images, filters, 3, stride=2), expected, atol=2e-3, rtol=0)
+    maps = NEURONS.compete(features.correlate(images[..., None], filters), 3)[:, ::2, ::2].contiguous()
+    expected = NEURONS.pool(maps, 3) ** NEURONS.compression
+    torch.testing.assert_close(NEURONS.episodic_maps(images, filters, 3, stride=2), expected, atol=2e-3, rtol=0)
 
 
 def test_the_regression_is_scikit_learns(generator):
@@ -95,7 +97,7 @@ def test_a_class_with_few_examples_is_replayed_as_often():
 
 
 def test_mismatch_is_the_distance_to_the_nearest_piece(generator):
-    own, theirs = matching.pieces_of(torch.randn(6, 16, 16, 5, generator=generator)).split([2, 4])
+    own, theirs = pieces_of(torch.randn(6, 16, 16, 5, generator=generator)).split([2, 4])
     theirs = theirs[torch.tensor([[[0, 1], [2, 3]], [[3, 0], [1, 1]]])]
     costs = matching.unexplained(own, theirs)
     for image, candidate in itertools.product(range(2), repeat=2):
@@ -107,7 +109,7 @@ def test_two_examples_account_for_an_image_between_them(generator):
     image = torch.zeros(1, 16, 16, 5)
     image[:, 4:12, 1:15] = F.normalize(torch.randn(1, 8, 14, 5, generator=generator), dim=3)
     left = (torch.arange(16) < 8)[:, None]
-    whole, halves = matching.pieces_of(image), matching.pieces_of(torch.cat([image * left, image * ~left]))
+    whole, halves = pieces_of(image), pieces_of(torch.cat([image * left, image * ~left]))
     both, one = matching.unexplained(whole, halves[torch.tensor([[[0, 1], [0, 0]]])])[0]
     on_left = whole[0, :, -1] % 16 < 8
     assert both.sum() < 1e-3 * one.sum()
@@ -125,14 +127,14 @@ def test_confidence_matches_accuracy_for_any_number_of_classes(generator, classe
     answers = labels.where(torch.rand(4000, generator=generator) < (6 * lead).sigmoid(), labels ^ 1)
     scores = (0.7 + lead[:, None]) * F.one_hot(answers, classes) + 0.7 * F.one_hot(answers ^ 1, classes)
     scores += 1e-3 * torch.rand(scores.shape, generator=generator)
-    proba = Confidence.fit(scores[:2000], labels[:2000]).proba(scores[2000:])
+    proba = Calibration.fit(scores[:2000], labels[:2000], 8.0).proba(scores[2000:])
     assert float(proba.amax(1).mean()) == pytest.approx(float((6 * lead).sigmoid().mean()), abs=0.03)
 
 
 def test_confidence_is_right_where_the_true_class_is_often_far_down_a_long_list(generator):
     labels = torch.randint(1000, (4000,), generator=generator)
     scores = 0.05 * torch.randn(4000, 1000, generator=generator) + 0.14 * F.one_hot(labels, 1000)
-    sureness, answers = Confidence.fit(scores[:500], labels[:500]).proba(scores[500:]).max(1)
+    sureness, answers = Calibration.fit(scores[:500], labels[:500], 8.0).proba(scores[500:]).max(1)
     accuracy = float((answers == labels[500:]).float().mean())
     assert 0.2 < accuracy < 0.5
     assert float(sureness.mean()) == pytest.approx(accuracy, abs=0.08)

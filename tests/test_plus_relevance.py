@@ -10,8 +10,8 @@ from bsnn_lib import BSNNPlus, load, read_images
 from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.datasets.symbols import typeset
-from bsnn_lib.models.plus.relevance import rounded
-from bsnn_lib.models.plus.retina import SPREAD, moments, retina
+from bsnn_lib.imaging.moments import moments
+from bsnn_lib.models.plus.retina import SPREAD, retina, rounded
 
 
 def fitted(images, count):
@@ -86,3 +86,10 @@ def test_specked_digits_keep_the_plain_choices():
     model = BSNNPlus(replayed=300, random_state=100)
     model.fit(np.where(np.random.default_rng(100).random(X.shape) < 0.01, 255, X), y)
     assert (model.keeps_marks_, model.vision_.turns, model.placement_) == (False, "none", None)
+
+
+@pytest.mark.parametrize("side", [48])
+def test_size_counts_alike_in_arrays_of_any_side(side):
+    X, y = drawn([("ellipse", 14, 24, None), ("ellipse", 8, 24, None)])
+    small, large = (np.stack([Image.fromarray(image).resize((n, n)) for image in X]) for n in (side, 80 - side))
+    assert BSNNPlus(replayed=200, random_state=100).fit(small[:10], y[:10]).score(large[10:], y[10:]) == 1

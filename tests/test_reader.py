@@ -21,8 +21,6 @@ def typeset(text, face="DejaVuSans", size=56, page=(96, 96), at=None):
 
 
 def likeness(a, b):
-    """Their correlation, without the shift that records each one's place in its picture."""
-    a, b = (ndimage.shift(ink / 255, 15.5 - np.array(ndimage.center_of_mass(ink))) for ink in (a, b))
     return np.corrcoef(a.ravel(), b.ravel())[0, 1]
 
 
@@ -97,7 +95,9 @@ def test_a_matrix_of_small_dots_far_apart_is_one_symbol():
 @pytest.mark.parametrize("symbol", [*"i÷≤:=ä●■▲★□−", "407"])
 def test_dots_shapes_and_numbers_keep_their_parts_in_a_photo(symbol):
     mask = typeset("\u2009".join(symbol), size=150, page=(380, 200))
-    clean, photographed = read_images([painted(mask), photo(mask, (800, 600), np.random.default_rng(100), desk=True)]).X
+    clean, photographed = read_images(
+        [painted(mask), photo(mask, (800, 600), np.random.default_rng(100), desk=True)]
+    ).X["ink"]
     assert likeness(clean, photographed) > 0.9
     assert parts(clean) == parts(photographed) == parts(np.asarray(mask))
 
@@ -109,22 +109,22 @@ def test_a_symbol_of_fine_straight_lines_is_not_taken_for_ruling(across, down, m
     for view, count in (ink, across), (ink.T, down):
         for at in np.linspace(0, 395, count).astype(int) if count > 1 else [200] * count:
             view[at : at + 5] = 255
-    symbol = read_images(255 - np.pad(ink, margin)).X[0] > 100
+    symbol = read_images(255 - np.pad(ink, margin)).X["ink"][0] > 100
     for view, count in (symbol, across), (symbol.T, down):
         assert ndimage.label(view.sum(1) > 12)[1] == count
 
 
-def test_size_and_place_survive_as_a_trace():
+def test_size_and_place_are_measured_and_the_ink_keeps_no_trace_of_them():
+    def measured(ink):
+        points = np.indices(ink.shape).reshape(2, -1)[::-1] - (len(ink) - 1) / 2
+        variances = np.cov(points, aweights=ink.ravel(), ddof=0).diagonal()
+        return np.average(points, 1, ink.ravel()), np.sqrt(variances.max() + 1 / 12)
+
     for size, at in (40, (48, 48)), (56, (48, 48)), (56, (30, 60)):
         mask = typeset("o", "DejaVuSans-Bold", size, at=at)
-        measured = []
-        for ink in np.asarray(mask), read_images(mask).X[0]:
-            points = np.indices(ink.shape).reshape(2, -1) - (len(ink) - 1) / 2
-            variances = np.cov(points, aweights=ink.ravel(), ddof=0).diagonal()
-            measured.append((np.average(points, 1, ink.ravel()), np.sqrt(variances.max() + 1 / 12)))
-        (place, spread), (offset, read_spread) = measured
-        np.testing.assert_allclose(offset, 2 * place / 96, atol=0.03)
-        assert read_spread == pytest.approx(6.5 * (spread / 96 / 0.2) ** 0.06, abs=0.03)
+        record, (place, spread) = read_images(mask).X[0], measured(np.asarray(mask))
+        np.testing.assert_allclose([*record["place"], record["size"]], [*place / 96, spread / 96], atol=0.006)
+        np.testing.assert_allclose(np.hstack(measured(record["ink"])), [0, 0, 6.5], atol=0.1)
 
 
 def test_empty_cells_are_blank():

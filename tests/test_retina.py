@@ -6,10 +6,11 @@ import torch
 import torch.nn.functional as F
 from skimage.measure import moments_central
 
+from bsnn_lib.imaging.moments import moments
 from bsnn_lib.imaging.warps import dilate, resample, thicken
 from bsnn_lib.models.plus.ground import ink_of
 from bsnn_lib.models.plus.replay import deform
-from bsnn_lib.models.plus.retina import SPREAD, are_filled, even_pen, fixate, moments, retina, stroke_width, view
+from bsnn_lib.models.plus.retina import SPREAD, are_filled, even_pen, fixate, retina, stroke_width, view
 
 
 def noise(*shape):

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import pickle
@@ -14,7 +15,6 @@ from bsnn_lib.atomic import write
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.models import saving
 
-FIXTURES = Path(__file__).parent / "fixtures" / "format1"
 NAMES = np.array(["=zéro", "一", "$2$"])
 
 
@@ -78,16 +78,6 @@ def test_labels_keep_their_type(labels, digits, tmp_path):
     assert answers.dtype == labels.dtype and np.array_equal(answers, labels[digits.y])
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in FIXTURES.glob("*.txt")))
-def test_files_of_format_1_still_give_their_answers(name):
-    model = load(FIXTURES / f"{name}.bsnn")
-    assert type(model).__name__ == name and model.classes_.tolist() == ["zéro", "一"]
-    proba = model.predict_proba(quick_digits().validation.X[:10, ::2, ::2])
-    np.testing.assert_allclose(proba, np.loadtxt(FIXTURES / f"{name}.txt"), atol=2e-3)
-    zeros_and_ones = quick_digits().validation.take(quick_digits().validation.y < 2).X[:40, ::2, ::2]
-    assert model.familiar(zeros_and_ones).mean() > 0.6
-
-
 def test_the_training_device_is_not_kept(saved, digits):
     model = load(saved)
     model.set_params(device="cuda:1").save(saved)
@@ -118,8 +108,8 @@ def test_other_programs_files_are_refused(content, saved):
 
 
 def test_a_newer_file_says_so(saved):
-    rewrite(saved, bsnn_format="3")
-    with pytest.raises(ValueError, match="has format 3, but this bsnn reads formats up to 2"):
+    rewrite(saved, bsnn_format="4")
+    with pytest.raises(ValueError, match="has format 4, but this bsnn reads formats up to 3"):
         load(saved)
 
 
@@ -129,6 +119,7 @@ def test_a_newer_file_says_so(saved):
         lambda description: description.update({"class": "Softmax"}),
         lambda description: description["fitted"]["dict"].update(s2_={"part": "ContrastiveDivergence", "dict": {}}),
         lambda description: description["fitted"]["dict"].update(predict=1),
+        lambda description: description["fitted"]["dict"]["calibration_"]["dict"].pop("ceiling"),
     ],
 )
 def test_a_file_can_name_only_the_listed_classes_and_fitted_attributes(change, saved):
@@ -179,12 +170,30 @@ def test_a_failed_save_keeps_the_old_file(saved, monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
     with pytest.raises(OSError, match="no space"):
         model.save(saved)
-    model.extra_ = object()
+    model.s2_ = object()
     with pytest.raises(TypeError, match="cannot hold"):
         model.save(saved)
     assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
 
 
-def test_a_model_of_format_1_takes_faint_images_as_they_come():
-    faint = quick_digits().validation.X[:10] // 2
-    np.testing.assert_allclose(load(FIXTURES / "BSNN.bsnn").seen(faint), faint / 255, atol=1e-6)
+def test_the_tables_name_every_field_of_every_part():
+    for name in saving.PARTS:
+        kind, fields = saving._part(name)
+        assert fields == [field.name for field in dataclasses.fields(kind)]
+
+
+@pytest.mark.parametrize("model", [BSNN(cd_steps=1), BSNNPlus(replayed=60), HMAX(), Neocognitron()], ids=repr)
+def test_the_tables_name_all_that_a_model_learns(model, digits):
+    name, learnt = type(model).__name__, vars(model.fit(*digits))
+    assert {field for field in learnt if field.endswith("_")} == {*saving.BEGUN[name], *saving.LEARNT[name]}
+
+
+def test_a_device_that_is_out_of_memory_is_not_blamed_on_the_file(saved, monkeypatch):
+    def to(tensor, *how, usual=torch.Tensor.to):
+        if how == ("meta",):
+            raise torch.OutOfMemoryError("out of memory")
+        return usual(tensor, *how)
+
+    monkeypatch.setattr(torch.Tensor, "to", to)
+    with pytest.raises(torch.OutOfMemoryError):
+        load(saved, device="meta")

@@ -79,7 +79,7 @@ def test_a_model_with_numbers_for_labels_can_learn_from_folders():
     shutil.move("more/three", "more/9")
     bsnn("fit", "more", "--add-to", "numbers.bsnn", "--folds", 1)
     model = load("numbers.bsnn")
-    assert dict(zip(model.learnt_, model.counts_.tolist(), strict=True)) == {"9": 6, "10": 3}
+    assert dict(zip(model.learnt_, model.exemplar_labels_.bincount().tolist(), strict=True)) == {"9": 6, "10": 3}
 
 
 def test_predict_names_what_it_cannot_read_and_goes_on(tmp_path):
@@ -194,7 +194,7 @@ def test_help_needs_no_heavy_library():
 
 
 def test_two_additions_at_once_both_survive():
-    shutil.copytree("more/three", "other/tre")
+    FORMS["clean scan"](quick_digits().validation.X[7], Path("other/tre/0"), None)
     # Both have loaded the model before either saves it.
     starts = {folder: saved_learner(Path("model.bsnn"), "cpu") for folder in ("more", "other")}
     lessons = [teach(starts[name], Path(name), Path("model.bsnn"), 1, saved_in=Path("model.bsnn")) for name in starts]

@@ -61,6 +61,17 @@ def test_a_class_that_the_model_takes_for_another_is_not_lost(sizes):
     assert (partition(graph, np.arange(3), proba).argmax(1) == clouds).all()
 
 
+def test_a_class_whose_example_lies_among_another_is_not_lost():
+    graph, clouds = blobs((100, 100, 100))
+    order = np.arange(len(clouds))
+    order[[2, 3]] = 3, 2  # The third class's example is now a point of the first cloud.
+    graph, clouds = graph[order][:, order], clouds[order]
+    proba = np.array([[0.6, 0.1, 0.3], [0.1, 0.8, 0.1], [0.2, 0.3, 0.5]], np.float32)[clouds]
+    proba[:3] = np.eye(3)
+    assert (poisson(graph, np.eye(len(clouds), 3)).argmax(1) == clouds).mean() < 0.9
+    assert (partition(graph, np.arange(3), proba).argmax(1) == clouds).mean() > 0.99
+
+
 def test_a_stray_stroke_only_adds_ink_and_touches_the_old():
     dots = torch.zeros(50, 32, 32)
     dots[:, 15:17, 15:17] = 0.5
@@ -111,7 +122,7 @@ def test_blanks_and_repeats_change_nothing(taught):
     cluttered = np.concatenate([np.zeros_like(pile.X[:40]), pile.X, pile.X[[0] * 40], examples.X])
     again = brief().fit(*examples, unlabelled=cluttered)
     assert (again.predict(pile.X) == model.predict(pile.X)).mean() > 0.95
-    assert abs(len(again.labels_) - len(model.labels_)) < 10
+    assert abs(len(again.self_labelled_) - len(model.self_labelled_)) < 10
 
 
 @pytest.mark.parametrize("rows", [[], [0], [0] * 30, list(range(10))])
@@ -151,3 +162,7 @@ def test_a_whole_small_pile_can_be_suggested(count):
 def test_an_impossible_count_is_refused(n, message):
     with pytest.raises(ValueError, match=message):
         suggest(digits([2], 3).X[[0, 1, 2, 2]], n)
+
+
+def test_suggestions_need_no_seed():
+    assert len(set(suggest(digits([2], 6).X, 3, random_state=None))) == 3

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from bsnn_lib.imaging.chunks import NATIVE_BFLOAT16
 from bsnn_lib.progress import progress
-from bsnn_lib.teaching.reader.network import Reader, glance
+from bsnn_lib.teaching.reader.network import Reader, network_input
 from tools.scenes import Scene, picture_of, wanted_ink
 from tools.shapes import symbol, writing
 from tools.weights import store
@@ -30,7 +30,7 @@ def batches(steps: int, rng: np.random.Generator) -> Iterator[list[Tensor]]:
     pages = [writing(symbols, rng) for _ in range(len(symbols) // 15 + 1)]
     while True:
         scenes = (Scene(symbols, pages, rng) for _ in range(BATCH * min(steps, 200)))
-        examples = [(*glance(picture_of(scene)), wanted_ink(scene), scene.holds) for scene in scenes]
+        examples = [(*network_input(picture_of(scene)), wanted_ink(scene), scene.holds) for scene in scenes]
         for _ in range(SHOWINGS):
             for chosen in rng.permutation(len(examples)).reshape(-1, BATCH):
                 yield [torch.from_numpy(np.stack(part)) for part in zip(*(examples[i] for i in chosen), strict=True)]

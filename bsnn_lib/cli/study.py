@@ -88,7 +88,7 @@ def bench(
     device: Device = "cpu",
 ) -> None:
     """Time the models beside their peers, on this machine. It takes several minutes, and needs the bench extra."""
-    from bsnn_lib.models.saving import check_device
+    from bsnn_lib.models.parameters import check_device
     from bsnn_lib.study.bench.suite import run_benchmarks
     from bsnn_lib.study.protocol import Study
 

@@ -46,7 +46,7 @@ def fit(
         if unlabelled and (add_to or model not in (None, Model.BSNNPlus)):
             raise ValueError("--unlabelled needs a new BSNNPlus, so it cannot go with --add-to or another --model")
         import bsnn_lib
-        from bsnn_lib.models.saving import check_device
+        from bsnn_lib.models.parameters import check_device
         from bsnn_lib.teaching.fit import saved_learner, teach
 
         check_device(device)

@@ -9,12 +9,14 @@ from pandas import DataFrame, isna
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from bsnn_lib.imaging.records import SYMBOL, is_records, pixels_of
+
 SMALLEST_SIDE = 4
 LARGEST_IMAGE = 100_000_000  # pixels
 
 
 class Labelled(NamedTuple):
-    """Images (n, h, w) and their labels (n,)."""
+    """Images (n, h, w) or records (n,), and their labels (n,)."""
 
     X: np.ndarray
     y: np.ndarray
@@ -41,7 +43,9 @@ class Splits(NamedTuple):
 
 
 def checked_images(X: ArrayLike, allow_blank: bool = False) -> np.ndarray:
-    """X as (n, h, w), uncopied, or a ValueError that names what is wrong with it."""
+    """X as (n, h, w) images or (n,) records, uncopied, or a ValueError that names what is wrong with it."""
+    if is_records(X[0] if isinstance(X, list | tuple) and X else X):
+        return _checked_records(np.asarray(X))
     images = check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
     if isinstance(X, DataFrame) and all(dtype.kind in "iub" for dtype in X.dtypes) and not np.isnan(images).any():
         images = images.astype(np.int64) if images.dtype.kind == "f" else images  # Nullable integers came as floats.
@@ -70,6 +74,22 @@ def checked_images(X: ArrayLike, allow_blank: bool = False) -> np.ndarray:
     return images
 
 
+def are_blank(images: np.ndarray) -> np.ndarray:
+    """(n,) booleans, for checked images or records."""
+    return pixels_of(images).min((1, 2)) == pixels_of(images).max((1, 2))
+
+
+def _checked_records(records: np.ndarray) -> np.ndarray:
+    if records.dtype != SYMBOL:
+        raise ValueError(f"expected the records of read_images, with the fields {', '.join(SYMBOL.names or ())}")
+    if records.ndim != 1 or len(records) == 0:
+        raise ValueError(f"expected one or more records as (n,), such as X[:1], but got shape {records.shape}")
+    for name in SYMBOL.names or ():
+        if SYMBOL[name].base.kind == "f" and not np.isfinite(records[name]).all():
+            raise ValueError(f"a record's {name} holds NaN or infinity")
+    return records
+
+
 def checked_labels(y: ArrayLike) -> np.ndarray:
     """y as (n,) text or whole numbers, or a ValueError that names what is wrong with it."""
     labels = column_or_1d(y, warn=True)
@@ -87,7 +107,8 @@ def checked_labels(y: ArrayLike) -> np.ndarray:
 
 
 def unit_range(images: np.ndarray) -> np.ndarray:
-    """A float32 copy of checked images, in 0..1. An integer image of only 0 and 1 is a two-level image."""
+    """A float32 copy of checked images, or of records' ink, in 0..1. Integers of only 0 and 1 are two levels."""
+    images = pixels_of(images)
     scaled = np.array(images, dtype=np.float32, order="C")
     if images.dtype.kind == "f":
         return scaled.clip(0, 1, out=scaled)

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from bsnn_lib.imaging.moments import moments
+
 SMALLEST, LARGEST = 28, 48  # The sides that digit-sized filters suit.
 FAINT = 0.6  # An image whose range of greys is narrower than this is stretched to the full range.
 
@@ -30,11 +32,15 @@ def blur(maps: Tensor, sigma: float | Tensor) -> Tensor:
     return matrix(maps.shape[-2]) @ maps @ matrix(maps.shape[-1])
 
 
-def stretched(images: Tensor) -> Tensor:
+def as_bytes(images: Tensor) -> Tensor:
+    return (255 * images).round().clamp(0, 255).byte()
+
+
+def stretched(images: Tensor, faint: float = FAINT) -> Tensor:
     """(n, h, w) images, with the faint ones spread over 0..1."""
     darkest = images.amin((1, 2), keepdim=True)
     contrast = images.amax((1, 2), keepdim=True) - darkest
-    return torch.where(contrast < FAINT, (images - darkest) / contrast.clamp(min=1e-12), images)
+    return torch.where(contrast < faint, (images - darkest) / contrast.clamp(min=1e-12), images)
 
 
 def on_canvas(images: Tensor, side: int) -> Tensor:
@@ -51,25 +57,23 @@ def on_canvas(images: Tensor, side: int) -> Tensor:
     return F.pad(images, (left, side - width - left, top, side - height - top))
 
 
-def at_training_size(images: Tensor, training_shape: list[int]) -> Tensor:
-    """The images on a square as large as the training images, within limits, and fit to be halved twice."""
-    side = min(max(*training_shape, SMALLEST), LARGEST)
-    return on_canvas(images, side + -side % 4)
+def canvas_side(training_side: int) -> int:
+    """As large as the training images, within limits, and fit to be halved twice."""
+    side = min(max(training_side, SMALLEST), LARGEST)
+    return side + -side % 4
 
 
 def ink_frames(canvases: Tensor) -> Tensor:
     """The ink's mean x and y and its spread along the longer axis, (n, 3), where a canvas runs from -1 to 1."""
-    ink = F.threshold(canvases / canvases.amax((1, 2), keepdim=True).clamp(min=1e-12), 0.3, 0)
-    at = 2 * centres_of(canvases.shape[-1], canvases.device)
-    profiles = F.normalize(torch.stack([ink.sum(1), ink.sum(2)], dim=1), p=1, dim=2)
-    centre = profiles @ at
-    spread = (profiles @ at**2 - centre**2).amax(1, keepdim=True).clamp(min=1e-3).sqrt()
-    return torch.cat([centre, spread], dim=1)
+    ink = moments(F.threshold(canvases / canvases.amax((1, 2), keepdim=True).clamp(min=1e-12), 0.3, 0))
+    # Pixels count as points here, so that a frame does not depend on the canvas's side.
+    spread, unit = (ink.spread**2 - 1 / 12).relu().sqrt(), 2 / canvases.shape[-1]
+    return torch.column_stack([ink.centre * unit, (spread * unit).clamp(min=1e-3**0.5)])
 
 
 def in_frame(images: Tensor, frame: Tensor) -> Tensor:
     """The images on a large canvas, moved and scaled so that their ink has this row of `ink_frames`."""
-    canvases = on_canvas(images, 2 * LARGEST)
+    canvases = on_canvas(images, 96)
     own = ink_frames(canvases)
     scale = own[:, 2:] / frame[2]
     linear = scale[..., None] * torch.eye(2, device=images.device)

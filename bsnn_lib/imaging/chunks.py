@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,6 +29,14 @@ def in_chunks(function: Callable[[Tensor], Tensor], rows: Tensor, size: int = 10
     for start in range(size, len(rows), size):
         results[start : start + size] = function(rows[start : start + size])
     return results
+
+
+def joined(batches: list[Any]) -> Any:
+    """The rows of several tensors, or of several dataclasses of tensors, one after another."""
+    first = batches[0]
+    if isinstance(first, Tensor):
+        return torch.cat(batches)
+    return type(first)(**{name: torch.cat([getattr(batch, name) for batch in batches]) for name in vars(first)})
 
 
 @contextmanager

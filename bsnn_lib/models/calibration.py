@@ -1,11 +1,13 @@
-"""Making probabilities fit the model at hand, by its answers on examples that it did not learn."""
+"""From any model's scores to probabilities that can be taken at their word, by its answers on examples held out."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
 from torch import Tensor
 
 FLAGGED = 0.05  # the share of known images that count as unfamiliar
@@ -24,49 +26,51 @@ def assign_folds(labels: Tensor, folds: int, generator: torch.Generator) -> Tens
     return (rank_in_class(labels[order])[order.argsort()] % folds).where(labels.bincount()[labels] > 1, -1)
 
 
-def fit_sharpness(held_out_scores: Tensor, labels: Tensor, prior: float) -> float:
-    """The s for which softmax(s × scores) is calibrated, from (n, classes) scores of images that were not learnt.
-
-    It is the most probable s, if log s is normal about log `prior` with a deviation of ½. So a few answers move it
-    little, even if all are right, and none leave it at `prior`.
-    """
-    scores, labels = held_out_scores.cpu().double(), labels.cpu()
-
-    def cost(step: float) -> float:
-        return float(F.cross_entropy(prior * np.exp(step) * scores, labels, reduction="sum")) + 2 * step**2
-
-    return prior * float(np.exp(minimize_scalar(cost, bounds=(-5, 5), method="bounded").x))
-
-
-def fit_ceiling(held_out_scores: Tensor, labels: Tensor) -> float:
-    """A strange image can get a large lead by chance, so no answer is surer than the surest two thirds proved."""
-    sureness, answers = held_out_scores.log_softmax(1).max(1)
-    right = (answers == labels)[sureness.argsort(descending=True)[: 2 * len(labels) // 3]]
-    return max(0.6, (int(right.sum()) + 3) / (len(right) + 4))
-
-
-def capped(proba: Tensor, ceiling: float) -> Tensor:
-    """(n, classes) probabilities, in the same order, drawn towards even ones until none is above the ceiling."""
-    even, highest = 1 / proba.shape[1], proba.amax(1, keepdim=True).clamp(min=ceiling)
-    return proba + (even - proba) * (highest - ceiling) / (highest - even)
+def least_familiar(held_out_scores: Tensor, usual: float) -> float:
+    """The best score below which FLAGGED of known images fall; at most `usual`, if too few were held out to tell."""
+    best = held_out_scores.amax(1).sort().values.tolist()
+    # A new image falls below the k-th lowest of n with a chance of k / (n + 1).
+    k = int(FLAGGED * (len(best) + 1))
+    return best[k - 1] if k else min([usual, *best])
 
 
 @dataclass
 class Calibration:
-    """HMAX's and the Neocognitron's way from scores to probabilities, and to a verdict of familiar or not."""
+    """A softmax that discounts the classes behind the candidates, which may be a thousand hopeless ones."""
 
-    sharpness: float  # multiplies the scores before the softmax
-    least_familiar: float  # An image whose best score is lower is unfamiliar.
-    ceiling: float = 1.0
+    sharpness: float  # multiplies the scores
+    discount: float = 0.0  # what each of those classes loses of its log probability
+    ceiling: float = 1.0  # No answer is surer.
+    candidates: int = 3
 
-    def fitted_to(self, held_out_scores: Tensor, labels: Tensor) -> "Calibration":
-        """This prior, revised by the (n, classes) scores of images that were not learnt."""
-        best = held_out_scores.amax(1).sort().values.tolist()
-        # A new image falls below the k-th lowest of n with a chance of k / (n + 1).
-        k = int(FLAGGED * (len(best) + 1))
-        least = best[k - 1] if k else min([self.least_familiar, *best])
-        sharpness = fit_sharpness(held_out_scores, labels, self.sharpness)
-        return Calibration(sharpness, least, fit_ceiling(sharpness * held_out_scores, labels))
+    @classmethod
+    def fit(cls, held_out_scores: Tensor, labels: Tensor, usual_sharpness: float) -> Self:
+        """The numbers that best foretell which answers are right, from (n, classes) scores, of which there may be none.
 
-    def assess(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        return capped((self.sharpness * scores).softmax(1), self.ceiling), scores.amax(1) >= self.least_familiar
+        Their prior is normal about the usual values, so a few answers move them little, even if all are right.
+        """
+        log_others = math.log(max(1, held_out_scores.shape[1] / cls.candidates - 1))
+        usual, deviations = np.array([math.log(usual_sharpness), 0.7 * log_others]), (0.35, 1.0)
+        scores, right = held_out_scores.cpu().double(), (held_out_scores.argmax(1) == labels).cpu().double()
+
+        def cost(values: np.ndarray) -> float:
+            sureness = cls(math.exp(values[0]), values[1]).proba(scores).amax(1).clamp(1e-4, 1 - 1e-4)
+            strayed = (((values - usual) / deviations) ** 2).sum() / 2
+            return float(F.binary_cross_entropy(sureness, right, reduction="sum")) + strayed
+
+        log_sharpness, discount = minimize(cost, usual, bounds=[(-5, 5), (0, None)]).x.tolist()
+        # The whole model leaves fewer right answers behind the candidates than it does without the held-out examples.
+        return cls(math.exp(log_sharpness), discount + 0.12 * log_others)
+
+    def with_ceiling(self, held_out_scores: Tensor, labels: Tensor) -> Self:
+        """A strange image can get a large lead by chance, so no answer is surer than the surest two thirds proved."""
+        sureness, answers = self.proba(held_out_scores).max(1)
+        right = (answers == labels)[sureness.argsort(descending=True)[: 2 * len(labels) // 3]]
+        return replace(self, ceiling=max(0.6, (int(right.sum()) + 3) / (len(right) + 4)))
+
+    def proba(self, scores: Tensor) -> Tensor:
+        """(..., classes) probabilities, in the order of the scores."""
+        behind = scores < scores.topk(min(self.candidates, scores.shape[-1])).values[..., -1:]
+        proba = (self.sharpness * scores - self.discount * behind).softmax(-1)
+        even, highest = 1 / proba.shape[-1], proba.amax(-1, keepdim=True).clamp(min=self.ceiling)
+        return proba + (even - proba) * (highest - self.ceiling) / (highest - even)

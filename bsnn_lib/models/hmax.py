@@ -7,8 +7,9 @@ and C2 keeps each pattern's best match anywhere. The versions differ in their fi
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -16,13 +17,13 @@ from torch import Tensor
 from bsnn_lib.imaging.canvas import blur
 from bsnn_lib.imaging.chunks import in_chunks
 from bsnn_lib.models.base import CalibratedClassifier
-from bsnn_lib.models.calibration import HELD_OUT, Calibration, assign_folds
+from bsnn_lib.models.calibration import HELD_OUT, Calibration, assign_folds, least_familiar
 from bsnn_lib.models.softmax import Softmax
 
 ORIENTATIONS = 4
 FOLDS = 5
 MOST_IMAGES, MOST_SCORES = 100_000, 50_000_000  # The classifier holds a score for each training image and class.
-EMPTY_PATCH = 1e-6  # The least norm that S1 divides by, so that an empty patch gives 0.
+Bands = tuple[tuple[int, tuple[int, ...]], ...]  # for each band, its C1 window and its filters' sizes
 
 
 def _axes(size: int) -> tuple[Tensor, Tensor]:
@@ -71,7 +72,7 @@ def c1(images: Tensor, filters: list[Tensor], window: int, softening: float = 0)
     stacked = torch.cat([F.pad(bank, [reach - bank.shape[-1] // 2] * 4) for bank in filters]).to(images.device)
     matches = F.conv2d(images[:, None], stacked[:, None], padding=reach).unflatten(1, (len(sizes), ORIENTATIONS))
     norms = torch.stack([_box_sums(images**2, size, size // 2).sqrt() + softening * size for size in sizes], dim=1)
-    s1 = matches.abs_().div_(norms.clamp_(min=EMPTY_PATCH)[:, :, None]).amax(1)
+    s1 = matches.abs_().div_(norms.clamp_(min=1e-6)[:, :, None]).amax(1)  # An empty patch gives 0.
     return s1.unfold(2, window, window // 2).amax(-1).unfold(3, window, window // 2).amax(-1)
 
 
@@ -79,21 +80,19 @@ def c1(images: Tensor, filters: list[Tensor], window: int, softening: float = 0)
 class Combinations:
     """1999: an S2 cell prefers one orientation in each of four neighbouring C1 cells. Nothing is learnt."""
 
-    bands: ClassVar = {4: (7, 9), 6: (11, 13, 15), 9: (17, 19, 21), 12: (23, 25, 27, 29)}  # C1 window: filter sizes
+    bands: Bands = ((4, (7, 9)), (6, (11, 13, 15)), (9, (17, 19, 21)), (12, (23, 25, 27, 29)))
 
     @classmethod
     def learn(cls, images: Tensor, generator: torch.Generator) -> Self:
         return cls()
 
-    @classmethod
-    def c1(cls, images: Tensor) -> list[Tensor]:
-        return [c1(images, [second_derivatives(size) for size in sizes], window) for window, sizes in cls.bands.items()]
+    def c1(self, images: Tensor) -> list[Tensor]:
+        return [c1(images, [second_derivatives(size) for size in sizes], window) for window, sizes in self.bands]
 
-    @staticmethod
-    def c2(images: Tensor) -> Tensor:
+    def c2(self, images: Tensor) -> Tensor:
         """The maximum of S2 = exp(−Σ(C1 − 1)² / 2) over 2×2 cells two steps apart: (n, 256)."""
         tops, bottoms = [], []
-        for band in Combinations.c1(images):
+        for band in self.c1(images):
             miss = (band - 1) ** 2
             pairs = (miss[:, :, None, :, :-2] + miss[:, None, :, :, 2:]).flatten(1, 2)
             tops.append(pairs[:, :, :-2].flatten(2))
@@ -108,17 +107,18 @@ class Combinations:
 class Imprints:
     """2007: an S2 cell prefers a patch of C1 cells copied from a training image."""
 
-    bands: ClassVar = {4: (5, 7), 6: (9, 11)}
     widths: ClassVar = (4, 6, 8, 10)
     per_width: ClassVar = 96  # A multiple of 16 fills the CPU's vectors.
     most_images: ClassVar = 300  # to copy patches from
 
     patches: list[Tensor]  # for each width, (per_width, 4, width, width)
     typical: Tensor  # each patch's mean distance from the training images
+    bands: Bands = ((4, (5, 7)), (6, (9, 11)))
+    softening: float = 0.1
 
     @classmethod
     def learn(cls, images: Tensor, generator: torch.Generator) -> Self:
-        bands = cls.c1(images[: cls.most_images])
+        bands = cls([], images[:0]).c1(images[: cls.most_images])
         patches = []
         for width in cls.widths:
             windows = bands[0].unfold(2, width, 1).unfold(3, width, 1)
@@ -127,9 +127,8 @@ class Imprints:
         # An empty patch is at distance 0 from every image that has an empty region.
         return cls(patches, least_distances(bands, patches).mean(0).clamp(min=1e-3))
 
-    @classmethod
-    def c1(cls, images: Tensor) -> list[Tensor]:
-        return [c1(images, [gabors(size) for size in sizes], window, 0.1) for window, sizes in cls.bands.items()]
+    def c1(self, images: Tensor) -> list[Tensor]:
+        return [c1(images, [gabors(size) for size in sizes], window, self.softening) for window, sizes in self.bands]
 
     def c2(self, images: Tensor) -> Tensor:
         """exp(−D / the training mean of D): (n, patches)."""
@@ -157,19 +156,14 @@ class HMAX(CalibratedClassifier):
     """C2 features, standardised, into a softmax classifier. `variant` is "1999" or "2007"."""
 
     batch_size = 32  # Larger batches make the allocator give back their memory, and ask for it again.
-    parts = (Calibration, Combinations, Imprints, Softmax)
 
     def __init__(self, variant: str = "2007", *, random_state: int | None = None, device: str = "cpu") -> None:
         super().__init__(random_state=random_state, device=device)
         self.variant = variant
 
-    @classmethod
-    def from_format_1(cls, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
-        fitted["calibration_"] = Calibration(sharpness=1.0, least_familiar=math.log(len(fitted["learnt_"])) / 2)
-
-    def _see(self, images: Tensor) -> Tensor:
+    def _see(self, images: np.ndarray) -> Tensor:
         seen = super()._see(images)
-        if not self._moves(images):
+        if not self.framing_.moves(images):
             return seen
         # Moving the ink blurs it, which doubles HMAX's error. Each image is made as crisp as the training images were.
         choices = torch.stack([(seen + amount * (seen - blur(seen, 1.0))).clamp(0, 1) for amount in range(4)])
@@ -188,11 +182,13 @@ class HMAX(CalibratedClassifier):
         self.s2_ = VARIANTS[self.variant].learn(seen, generator)
         features = in_chunks(self.s2_.c2, seen, self.batch_size)
         self.readout_ = Softmax.fit(features, labels, floor=0)
-        prior = Calibration(sharpness=1.0, least_familiar=math.log(len(self.learnt_)) / 4)
-        self.calibration_ = prior.fitted_to(*_held_out(features, labels, generator))
+        scores, truth = _held_out(features, labels, generator)
+        self.calibration_ = Calibration.fit(scores, truth, usual_sharpness=1.0).with_ceiling(scores, truth)
+        self.least_familiar_ = least_familiar(scores, usual=math.log(len(self.learnt_)) / 4)
 
     def _assess(self, seen: Tensor) -> tuple[Tensor, Tensor]:
-        return self.calibration_.assess(self.readout_.scores(self.s2_.c2(seen)))
+        scores = self.readout_.scores(self.s2_.c2(seen))
+        return self.calibration_.proba(scores), scores.amax(1) >= self.least_familiar_
 
 
 def _softness(images: Tensor) -> Tensor:

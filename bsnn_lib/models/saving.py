@@ -1,11 +1,13 @@
 """Model files: one safetensors file, whose header describes the model in JSON and points to the tensors.
 
-Loading runs nothing from the file. It can only build a model named here, and the `parts` that the model lists.
+The three tables here are the format. They name all that a file holds, which includes the constants that prediction
+depends on, so that tuning the code never changes a stored model's answers. Loading runs nothing from the file, and
+builds nothing that they do not name. To change them, raise FORMAT and add a step to `migrations`.
 """
 
 import hashlib
 import json
-from dataclasses import fields
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -19,29 +21,66 @@ from torch import Tensor
 
 import bsnn_lib
 from bsnn_lib.atomic import write
+from bsnn_lib.models.migrations import Part, completed, migrated
+from bsnn_lib.models.parameters import check_device
 
-FORMAT = 2
-MODELS = ("BSNN", "BSNNPlus", "HMAX", "Neocognitron")
+FORMAT = 3
+_LABELS = ("learnt_", "classes_", "n_features_in_", "columns_")
+BEGUN = {  # what a model has from its first example on
+    "BSNN": (*_LABELS, "framing_", "waiting_", "same_within_"),
+    "BSNNPlus": (*_LABELS, "retina_", "waiting_", "same_within_"),
+    "HMAX": (*_LABELS, "framing_"),
+    "Neocognitron": (*_LABELS, "framing_"),
+}
+LEARNT = {  # and from its second class on
+    "BSNN": ("hierarchy_", "integration_", "concepts_", "calibration_", "exemplars_", "exemplar_labels_"),
+    "BSNNPlus": ("pathways_", "placement_", "calibration_", "exemplars_", "reselection_", "familiarity_"),
+    "HMAX": ("softness_", "s2_", "readout_", "calibration_", "least_familiar_"),
+    "Neocognitron": ("network_", "class_bias_", "calibration_", "least_familiar_"),
+}
+PARTS = {  # each one's module under bsnn_lib.models, and its fields
+    "Calibration": ("calibration", "sharpness discount ceiling candidates"),
+    "Framing": ("framing", "side frame of_records own_shape faint"),
+    "Softmax": ("softmax", "mean scale weight bias"),
+    "CDBN": ("bsnn.episodic", "layer1 layer2 errors settings"),
+    "CDBNSettings": (
+        "bsnn.episodic",
+        "n_maps width1 width2 local_mean_width input_gain pooled_gain filter_start start_norm cd_steps learning_rate "
+        "activity activity2",
+    ),
+    "Concepts": ("bsnn.concepts", "means centring limit"),
+    "CRBM": ("bsnn.crbm", "weight hidden_bias visible_bias"),
+    "Hierarchy": ("bsnn.features", "cdbn semantics tuning_width direction_width"),
+    "Integration": ("bsnn.integration", "classifiers fused weights log_prior"),
+    "Semantics": ("bsnn.semantic", "cluster centres detector semantic_map"),
+    "Exemplars": ("plus.exemplars", "symbols labels self_labelled codes pieces stiffness"),
+    "Familiarity": ("plus.familiarity", "most_mismatch compared weak_score weakness usual deviation fall"),
+    "Look": ("plus.vision", "deskew aspect share replay"),
+    "Neurons": ("plus.features", "rivalry tuning_width compression"),
+    "Pathways": ("plus.pathways", "vision readouts leads"),
+    "Placement": ("plus.placement", "usual weight strength freedom"),
+    "Readout": ("plus.readout", "mean axes rows landmarks weights gamma"),
+    "Reselection": ("plus.reselection", "lead candidates matched weight"),
+    "Retina": ("plus.symbols", "fixates strong working_side"),
+    "Symbols": ("plus.symbols", "plain marked place size"),
+    "Vision": (
+        "plus.vision",
+        "filled thinnest filters parts axes turns power retina refixate keeps_marks thickest neurons looks",
+    ),
+    "Combinations": ("hmax", "bands"),
+    "Imprints": ("hmax", "patches typical bands softening"),
+    "Classic": ("neocognitron.model", "planes joins top labels levels top_r"),
+    "Level": ("neocognitron.model", "s_planes c_planes window c_edge r_learning r q d_window d_edge stride pad alpha"),
+    "Modern": ("neocognitron.model", "planes top members mutual thetas sigmas candidates"),
+    "Planes": ("neocognitron.cells", "a b c"),
+    "Taught": ("neocognitron.model", "planes joins top labels levels top_r"),
+}
 
 
 def save(model: BaseEstimator, path: str | Path) -> None:
     """Write a fitted model. A file that is already at `path` is replaced only once the new one is whole."""
     check_is_fitted(model)
-    kind = type(model)
-    if kind.__name__ not in MODELS or kind is not getattr(bsnn_lib, kind.__name__):
-        raise TypeError(f"a model file cannot hold a {kind.__name__}")
-    tensors: dict[str, Tensor] = {}
-    parameters = model.get_params()
-    del parameters["device"]
-    if isinstance(parameters["random_state"], np.random.RandomState):  # It is the caller's, not the model's.
-        parameters["random_state"] = None
-    fitted = {name: value for name, value in vars(model).items() if name.endswith("_")}
-    description = {
-        "class": kind.__name__,
-        "parameters": _encode(parameters, tensors, kind.parts),
-        "fitted": _encode(fitted, tensors, kind.parts),
-    }
-    text = json.dumps(description)
+    text, tensors = _described(model)
     header = {"bsnn_format": str(FORMAT), "model": text, "sha256": _checksum(text, tensors)}
     write(Path(path), safetensors.torch.save(tensors, header))
 
@@ -54,7 +93,7 @@ def load(path: str | Path, device: str = "cpu") -> Any:
     try:
         with safe_open(path, "pt") as file:
             header = file.metadata() or {}
-            if 1 <= (version := int(header["bsnn_format"])) <= FORMAT:
+            if known := 1 <= (version := int(header["bsnn_format"])) <= FORMAT:
                 # The copies stay valid whatever then happens to the file.
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
                 if header["sha256"] != _checksum(header["model"], tensors):
@@ -62,37 +101,66 @@ def load(path: str | Path, device: str = "cpu") -> Any:
                 # A checksum shows only that the file is as it was written, not that it was written right.
                 if not all(tensor.isfinite().all() for tensor in tensors.values()):
                     raise ValueError("some weights are NaN or infinite")
-                _model(header["model"], version, tensors, "cpu")._try_out()
-                return _model(header["model"], version, tensors, device)
+                _try_out(model := _model(header["model"], version, tensors, "cpu"))
     except (SafetensorError, LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "can't allocate memory" in str(error):
+            raise
         raise ValueError(f"{path}: damaged, or not a model file") from error
-    raise ValueError(f"{path}: has format {version}, but this bsnn reads formats up to {FORMAT}: install a newer one")
+    if not known:
+        raise ValueError(
+            f"{path}: has format {version}, but this bsnn reads formats up to {FORMAT}: install a newer one"
+        )
+    if device == "cpu":
+        return model
+    text, tensors = _described(model)  # From here on, a failure is the device's and not the file's.
+    return _model(text, FORMAT, tensors, device)
 
 
-def check_device(device: str) -> None:
-    try:
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError, ImportError):  # Each kind of device fails in its own way.
-        raise ValueError(f"device {device!r} is not available") from None
+def _fields(name: str, fitted: dict[str, Any]) -> tuple[str, ...]:
+    return BEGUN[name] + (LEARNT[name] if fitted.get("waiting_") is None else ())
+
+
+def _described(model: BaseEstimator) -> tuple[str, dict[str, Tensor]]:
+    name = type(model).__name__
+    if name not in BEGUN or type(model) is not getattr(bsnn_lib, name):
+        raise TypeError(f"a model file cannot hold a {name}")
+    tensors: dict[str, Tensor] = {}
+    parameters = model.get_params()
+    del parameters["device"]
+    if isinstance(parameters["random_state"], np.random.RandomState):  # It is the caller's, not the model's.
+        parameters["random_state"] = None
+    fitted = {field: getattr(model, field) for field in _fields(name, vars(model))}
+    description = {"class": name, "parameters": _encode(parameters, tensors), "fitted": _encode(fitted, tensors)}
+    return json.dumps(description), tensors
 
 
 def _model(text: str, version: int, tensors: dict[str, Tensor], device: str) -> Any:
     description = json.loads(text)
-    if description["class"] not in MODELS:
-        raise ValueError("this is none of our models")
-    kind = getattr(bsnn_lib, description["class"])
-    parts = {part.__name__: part for part in kind.parts}
-    parameters, fitted = _decode([description["parameters"], description["fitted"]], tensors, parts, device)
-    if version == 1:
-        kind.from_format_1(parameters, fitted)
-    model = kind(**parameters, device=device)
-    if "learnt_" not in fitted or not all(name.endswith("_") and name[0] != "_" for name in fitted):
-        raise ValueError("these are not a model's fitted attributes")
-    vars(model).update(fitted)
-    return model
+    name = description["class"]
+    parameters, fitted = migrated(name, version, *_decode([description["parameters"], description["fitted"]], tensors))
+    if set(fitted) != set(_fields(name, fitted)):
+        raise ValueError("these are not the model's fields")
+    model = getattr(bsnn_lib, name)(**parameters, device=device)
+    vars(model).update(_built(fitted, device))
+    return completed(model, version)
 
 
-def _encode(value: Any, tensors: dict[str, Tensor], parts: tuple[type, ...]) -> Any:
+def _try_out(model: Any) -> None:
+    """Raise an error unless the weights fit one another and the classes. Noise makes close calls, too."""
+    noise = np.random.default_rng(0).random((4, 16, 16)) ** 8
+    answers = [model.predict_proba(noise)]
+    if hasattr(model, "pathway_proba") and model.waiting_ is None:  # A clear case need not reach every pathway.
+        answers += model.pathway_proba(noise[:1]).values()
+    if not all(np.isfinite(proba).all() for proba in answers) or not set(model.learnt_) <= set(model.classes_):
+        raise ValueError("the model does not give each class a probability")
+
+
+def _part(name: str) -> tuple[type, list[str]]:
+    module, fields = PARTS[name]
+    return getattr(import_module(f"bsnn_lib.models.{module}"), name), fields.split()
+
+
+def _encode(value: Any, tensors: dict[str, Tensor]) -> Any:
     """`value` as JSON data. Its tensors go into `tensors`, and leave their keys behind."""
     match value:
         case np.generic():
@@ -100,11 +168,11 @@ def _encode(value: Any, tensors: dict[str, Tensor], parts: tuple[type, ...]) -> 
         case None | bool() | int() | float() | str():
             return value
         case list():
-            return [_encode(item, tensors, parts) for item in value]
+            return [_encode(item, tensors) for item in value]
         case tuple() if type(value) is tuple:
-            return {"tuple": _encode(list(value), tensors, parts)}
+            return {"tuple": _encode(list(value), tensors)}
         case dict() if all(isinstance(key, str) for key in value):
-            return {"dict": {key: _encode(item, tensors, parts) for key, item in value.items()}}
+            return {"dict": {key: _encode(item, tensors) for key, item in value.items()}}
         case Tensor():
             key = str(len(tensors))
             tensors[key] = value.detach().cpu().clone(memory_format=torch.contiguous_format)
@@ -112,30 +180,47 @@ def _encode(value: Any, tensors: dict[str, Tensor], parts: tuple[type, ...]) -> 
         case np.ndarray() if value.dtype.kind == "U":
             return {"text": value.tolist()}
         case np.ndarray():
-            return {"array": _encode(torch.from_numpy(value.copy()), tensors, parts)}
-    if type(value) not in parts:
-        raise TypeError(f"a model file cannot hold a {type(value).__name__}")
-    items = {field.name: getattr(value, field.name) for field in fields(value)}
-    return {"part": type(value).__name__, **_encode(items, tensors, parts)}
+            return {"array": _encode(torch.from_numpy(value.copy()), tensors)}
+    name = type(value).__name__
+    if name not in PARTS or type(value) is not _part(name)[0]:
+        raise TypeError(f"a model file cannot hold a {name}")
+    return {"part": name, **_encode({field: getattr(value, field) for field in _part(name)[1]}, tensors)}
 
 
-def _decode(data: Any, tensors: dict[str, Tensor], parts: dict[str, type], device: str) -> Any:
+def _decode(data: Any, tensors: dict[str, Tensor]) -> Any:
+    """The inverse of `_encode`, but that each part is a `Part`, which a migration can still change."""
     match data:
         case list():
-            return [_decode(item, tensors, parts, device) for item in data]
+            return [_decode(item, tensors) for item in data]
         case {"part": name, "dict": items}:
-            return parts[name](**_decode({"dict": items}, tensors, parts, device))
+            return Part(name, **_decode({"dict": items}, tensors))
         case {"tuple": items}:
-            return tuple(_decode(items, tensors, parts, device))
+            return tuple(_decode(items, tensors))
         case {"dict": items}:
-            return {key: _decode(item, tensors, parts, device) for key, item in items.items()}
+            return {key: _decode(item, tensors) for key, item in items.items()}
         case {"tensor": key}:
-            return tensors[key].to(device)
+            return tensors[key]
         case {"text": words}:
             return np.array(words, dtype=str)
         case {"array": {"tensor": key}}:
             return tensors[key].numpy()
     return data
+
+
+def _built(value: Any, device: str) -> Any:
+    match value:
+        case Part():
+            kind, fields = _part(value.name)
+            if set(value) != set(fields):  # No default of today's code may stand in for a stored value.
+                raise ValueError(f"these are not the fields of a {value.name}")
+            return kind(**_built(dict(value), device))
+        case dict():
+            return {key: _built(item, device) for key, item in value.items()}
+        case list() | tuple():
+            return type(value)(_built(item, device) for item in value)
+        case Tensor():
+            return value.to(device)
+    return value
 
 
 def _checksum(description: str, tensors: dict[str, Tensor]) -> str:

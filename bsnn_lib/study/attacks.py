@@ -9,7 +9,6 @@ from bsnn_lib.datasets.arrays import Labelled, unit_range
 from bsnn_lib.imaging.warps import dilate
 from bsnn_lib.models.plus.ground import STRONG, ink_of
 from bsnn_lib.models.plus.model import BSNNPlus
-from bsnn_lib.models.plus.pathways import integrated
 from bsnn_lib.models.plus.readout import own_lead
 from bsnn_lib.models.plus.retina import fixate
 
@@ -23,7 +22,7 @@ def stand_in(model: BSNNPlus, images: Tensor) -> Tensor:
     with torch.no_grad():
         ink = ink_of(images)
         reach = dilate((ink > STRONG).float())
-    return integrated(model.vision_, model.readouts_, fixate(ink + reach * (images - images.detach())), model.leads_)
+    return model.pathways_.scores(fixate(ink + reach * (images - images.detach())))
 
 
 def gradient_attack(model: BSNNPlus, digits: Labelled, bound: float, steps: int) -> np.ndarray:

@@ -37,7 +37,7 @@ def write_contact_sheet(path: Path, files: Sequence[Path], labels: Sequence[str]
         if symbol is None:
             pen.text((SIDE + 6, 30), "unusable", "firebrick", font)
         else:
-            tile.paste(ImageOps.invert(Image.fromarray(symbol).resize((SIDE, SIDE))), (SIDE + 2, 0))
+            tile.paste(ImageOps.invert(Image.fromarray(symbol["ink"]).resize((SIDE, SIDE))), (SIDE + 2, 0))
         pen.text((0, SIDE + 2), caption, "black", font)
         sheet.paste(tile, (place % COLUMNS * WIDTH + 6, place // COLUMNS * HEIGHT + 4))
     with replacing(path) as partial:

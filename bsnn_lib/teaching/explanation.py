@@ -10,7 +10,8 @@ from matplotlib.font_manager import get_font_names
 from bsnn_lib.models.base import ImageClassifier
 from bsnn_lib.models.bsnn.model import BSNN
 from bsnn_lib.models.bsnn.reselection import candidates_of
-from bsnn_lib.models.plus.model import BSNNPlus, Explanation
+from bsnn_lib.models.plus import Explanation
+from bsnn_lib.models.plus.model import BSNNPlus
 
 # Matplotlib's own font comes first. The others, where installed, add the scripts that it lacks.
 FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "Noto Sans Devanagari", "Arial Unicode MS", "Microsoft YaHei", "Nirmala UI")
@@ -18,7 +19,7 @@ LONGEST_LABEL = 24
 
 
 def explanation_figure(model: ImageClassifier, image: np.ndarray) -> Figure:
-    """What the model saw in one (h, w) image, the parts that it found, its candidates, and what told them apart."""
+    """What the model saw in one record or image, the parts that it found, its candidates, and what told them apart."""
     if isinstance(model, BSNNPlus):
         story = model.explain(image)
         notes, evidence = [""] * len(story.parts), "red: pieces that its examples cannot account for"
@@ -42,7 +43,7 @@ def explanation_figure(model: ImageClassifier, image: np.ndarray) -> Figure:
 
 def _bsnn_explanation(model: BSNN, image: np.ndarray) -> tuple[Explanation, np.ndarray]:
     """BSNN's evidence in BSNNPlus's terms, and which semantic features block 6 selects for the candidates."""
-    X = image[None]
+    X = np.asarray(image)[None]
     first_look, proba = model.stage_proba(X)["integrated"][0], model.predict_proba(X)[0]
     leading = np.argsort(-proba, kind="stable")[:3]
     rivals = candidates_of(torch.from_numpy(first_look).log()[None], model.closeness)[0].numpy()

@@ -9,10 +9,11 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
+from bsnn_lib.atomic import locked
 from bsnn_lib.datasets.arrays import Labelled
-from bsnn_lib.models.base import ConceptLearner, ImageClassifier
+from bsnn_lib.models.base import ImageClassifier
+from bsnn_lib.models.learner import ConceptLearner
 from bsnn_lib.models.saving import load
 from bsnn_lib.teaching.contact_sheet import write_contact_sheet
 from bsnn_lib.teaching.files.folders import labelled_files
@@ -28,8 +29,7 @@ def saved_learner(path: Path, device: str) -> ConceptLearner:
         raise ValueError(f"{path}: {type(model).__name__} cannot learn more; only BSNNPlus and BSNN can")
     # Folder names are text, so class 7 of a model fitted in Python has to become the folder "7".
     model.learnt_ = np.array([str(label) for label in model.learnt_])
-    if model.declared_ is not None:
-        model.declared_ = np.unique([str(label) for label in model.declared_])
+    model.classes_ = np.unique([str(label) for label in model.classes_])
     return model
 
 
@@ -68,8 +68,7 @@ def teach(
         _, extras["unlabelled"], remarks = read_pile(pile)
         yield from remarks
     yield f"Training {type(start).__name__}..."
-    target = output.resolve()
-    with FileLock(target.with_name(f".{target.name}.lock")) if saved_in else nullcontext():
+    with locked(output) if saved_in else nullcontext():
         if saved_in:  # Another command may have taught it since it was loaded.
             start = saved_learner(saved_in, start.device)
         model = learn(*examples)
@@ -96,7 +95,7 @@ def _read(folder: Path, skip_unusable: bool, sheet: Path | None) -> tuple[Labell
     if lost := sorted(set(labels) - set(np.array(labels)[usable])):
         raise ValueError("\n".join([*faults, f"{folder}: no usable image is left of {', '.join(lost)}"]))
     remarks = [("Skipped " if symbol is None else "") + remark for symbol, remark in readings if remark]
-    symbols = np.stack([symbol for symbol, _ in readings if symbol is not None])
+    symbols = np.array([symbol for symbol, _ in readings if symbol is not None])
     return Labelled(symbols, np.array(labels)[usable]), remarks + ([f"Wrote {sheet}"] if sheet else [])
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bsnn_lib.atomic import write_new
 from bsnn_lib.models.base import ImageClassifier
 from bsnn_lib.models.plus.unlabelled.suggestion import suggest
 from bsnn_lib.teaching.files.folders import image_files
@@ -28,7 +29,7 @@ def read_pile(pile: Path) -> tuple[list[Path], np.ndarray, list[str]]:
     lines += [f"  {remark}" for remark in remarks[:NAMED]]
     if len(remarks) > NAMED:
         lines.append(f"  and {len(remarks) - NAMED} more")
-    return list(usable), np.stack(list(usable.values())), lines
+    return list(usable), np.array(list(usable.values())), lines
 
 
 def copy_suggestions(pile: Path, count: int, folder: Path, model: ImageClassifier | None) -> Iterator[str]:
@@ -48,6 +49,6 @@ def _copy_under_a_free_name(file: Path, folder: Path) -> None:
     content = file.read_bytes()
     for number in itertools.count(1):
         name = file.name if number == 1 else f"{file.stem} ({number}){file.suffix}"
-        with suppress(FileExistsError), (folder / name).open("xb") as duplicate:
-            duplicate.write(content)
+        with suppress(FileExistsError):
+            write_new(folder / name, content)
             return

@@ -28,7 +28,7 @@ def write_answers(model: CalibratedClassifier, paths: Iterable[Path], out: TextI
     while batch := list(islice(readings, BLOCK)):
         yield from (ValueError(remark) if symbol is None else remark for _, (symbol, remark) in batch if remark)
         if usable := [(file, symbol) for file, (symbol, _) in batch if symbol is not None]:
-            X, classes = np.stack([symbol for _, symbol in usable]), model.classes_
+            X, classes = np.array([symbol for _, symbol in usable]), model.classes_
             answers = zip(usable, *model.assess(X), strict=True)
             for (file, _), proba, familiar in answers:
                 label, runner_up = [*classes[np.argsort(-proba, kind="stable")[:2]], ""][:2]

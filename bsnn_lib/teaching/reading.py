@@ -1,4 +1,4 @@
-"""From users' pictures to the arrays that the models take."""
+"""From users' pictures to the records that the models take."""
 
 import math
 import os
@@ -27,14 +27,14 @@ BLOCK = 1024  # pictures. Between blocks, the caller has all the cores to itself
 
 
 class Reading(NamedTuple):
-    symbol: np.ndarray | None  # None if the picture is unusable
+    symbol: np.void | None  # a record, or None if the picture is unusable
     remark: str  # One line that names the picture: why it is unusable, or what was left unread. Usually empty.
 
 
 def read_images(paths: str | Source | Iterable[str | Source]) -> Labelled:
     """`X, y` from a folder with a subfolder for each class, a file, an open file, a Pillow image, an array, or a list.
 
-    X is (n, 32, 32) uint8: each picture's symbol, centred and light on black. y is the subfolders' names; a file in no
+    X has a record of each picture's symbol: see `imaging.records`. y is the subfolders' names; a file in no
     subfolder gets the name of the folder that it lies in, and a picture without a path gets "". A ValueError names
     every picture that cannot be used.
     """
@@ -52,7 +52,7 @@ def read_images(paths: str | Source | Iterable[str | Source]) -> Labelled:
         raise ValueError("\n".join(faults))
     for remark in filter(None, remarks):
         warnings.warn(remark, stacklevel=2)
-    return Labelled(np.stack(symbols), np.array(labels))
+    return Labelled(np.array(symbols), np.array(labels))
 
 
 def _listed(given: Any) -> Iterable[Any]:
@@ -87,7 +87,7 @@ def read_each(sources: Sequence[Source]) -> Iterator[Reading]:
 
 
 def _read_group(group: dict[int, Source]) -> list[Reading]:
-    found: dict[int, tuple[np.ndarray | None, str]] = {}
+    found: dict[int, tuple[np.void | None, str]] = {}
     pictures: dict[int, Image.Image] = {}
     pixels, last = 0, max(group)
     for index, source in group.items():
@@ -104,6 +104,6 @@ def _read_group(group: dict[int, Source]) -> list[Reading]:
     return [_named(index, source, *found[index]) for index, source in group.items()]
 
 
-def _named(index: int, source: Source, symbol: np.ndarray | None, remark: str) -> Reading:
+def _named(index: int, source: Source, symbol: np.void | None, remark: str) -> Reading:
     name = source if isinstance(source, Path) else getattr(source, "name", f"image {index}")
     return Reading(symbol, remark and f"{name}: {remark}")

@@ -17,7 +17,7 @@ def deal_folds(examples: Labelled, folds: int) -> np.ndarray:
     rng, dealt = np.random.default_rng(0), 0
     for label in np.unique(examples.y):
         members = examples.y == label
-        distinct, which = np.unique(examples.X[members], axis=0, return_inverse=True)
+        distinct, which = np.unique([image.tobytes() for image in examples.X[members]], return_inverse=True)
         if len(distinct) > 1:
             fold[members] = (dealt + rng.permutation(len(distinct))[which.ravel()]) % folds
             dealt += len(distinct)

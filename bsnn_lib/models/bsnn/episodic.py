@@ -15,20 +15,20 @@ from bsnn_lib.models.bsnn.crbm import CRBM, ContrastiveDivergence, sample_hidden
 
 @dataclass(frozen=True)
 class CDBNSettings:
-    """Those of BSNN's parameters that block 1 depends on. The defaults here are those of format 1 model files."""
+    """Those of BSNN's parameters that block 1 depends on."""
 
-    n_maps: int = 40
-    width1: int = 7
-    width2: int = 5
-    local_mean_width: float = 2.0
-    input_gain: float = 4.0
-    pooled_gain: float = 3.0
-    filter_start: str = "kmeans"
-    start_norm: float = 0.6
-    cd_steps: int = 100
-    learning_rate: float = 0.03
-    activity: float = 0.02
-    activity2: float = 0.02
+    n_maps: int
+    width1: int
+    width2: int
+    local_mean_width: float
+    input_gain: float
+    pooled_gain: float
+    filter_start: str
+    start_norm: float
+    cd_steps: int
+    learning_rate: float
+    activity: float
+    activity2: float
 
     def visible(self, images: Tensor) -> Tensor:
         """(n, s, s) images as layer 1's (n, 1, v, v) input: padded, less their local mean, and scaled.
@@ -61,7 +61,7 @@ class CDBN:
     layer1: CRBM
     layer2: CRBM
     errors: list[list[float]]  # each layer's reconstruction error during training
-    settings: CDBNSettings = CDBNSettings()
+    settings: CDBNSettings
 
     @classmethod
     @single_precision()

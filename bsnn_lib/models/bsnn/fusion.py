@@ -8,15 +8,15 @@ from torch import Tensor
 
 EPSILON = 1.0  # Each of n pathways starts with the weight ε/n.
 PRIOR_STRENGTH = 10.0  # How firmly the weights are drawn to that start, in nats per squared difference.
-HEAD_START = 4.0  # in nats, for a class of one example among classes of very many
+FEW_EXAMPLES_BIAS = 4.0  # in nats, for a class of one example among classes of very many
 
 
-def head_start(counts: Tensor) -> Tensor:
+def few_examples_bias(counts: Tensor) -> Tensor:
     """What to add to each class's score, so that its number of examples does not decide its fate.
 
     Few examples cover less of their class, so its new images score lower, even if all classes weigh alike in training.
     """
-    return HEAD_START * (counts.rsqrt() - counts.max().rsqrt())
+    return FEW_EXAMPLES_BIAS * (counts.rsqrt() - counts.max().rsqrt())
 
 
 def fuse(log_likelihoods: Tensor, weights: Tensor, log_prior: Tensor) -> Tensor:

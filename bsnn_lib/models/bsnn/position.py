@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from bsnn_lib.imaging.canvas import centres_of, gaussian
+from bsnn_lib.imaging.moments import moments
 
 
 def object_centre(images: Tensor) -> Tensor:
     """The centre of mass of (n, s, s) images, as (n, 2) rows and columns in -½..½."""
-    profiles = torch.stack([images.sum(2), images.sum(1)], dim=1)
-    return profiles @ centres_of(images.shape[-1], images.device) / profiles.sum(2).clamp(min=1e-9)
+    return moments(images).centre.flip(1) / images.shape[-1]
 
 
 def pneuron_tuning(cells: int, side: int, centre: Tensor, width: float) -> Tensor:

@@ -7,15 +7,14 @@ import torch.nn.functional as F
 from sklearn.cluster import KMeans
 from torch import Tensor
 
+from bsnn_lib.imaging.moments import moments
 from bsnn_lib.models.bsnn.crbm import CRBM
 from bsnn_lib.models.bsnn.episodic import CDBN
 
 
 def centred(patches: Tensor) -> Tensor:
     """(k, p, p) patches, each moved by whole pixels so that its energy is central."""
-    side, energy = patches.shape[-1], patches.square()
-    at = torch.arange(side).to(patches) - (side - 1) / 2
-    offsets = F.normalize(torch.stack([energy.sum(2), energy.sum(1)], dim=1), p=1, dim=2) @ at
+    side, offsets = patches.shape[-1], moments(patches.square()).centre.flip(1)
     moves = zip(F.pad(patches, (side,) * 4), (offsets.round().long() + side).tolist(), strict=True)
     return torch.stack([patch[top : top + side, left : left + side] for patch, (top, left) in moves])
 
@@ -33,7 +32,7 @@ class Semantics:
     cluster: Tensor  # (maps,): the semantic feature that each episodic feature belongs to, or -1 for none
     centres: Tensor  # S_j: (k, p, p), in input space
     detector: CRBM  # each cluster's mean filter, as a second layer
-    semantic_map: str = "filter"
+    semantic_map: str
 
     @classmethod
     def fit(

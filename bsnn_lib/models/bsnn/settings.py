@@ -4,9 +4,13 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-from bsnn_lib.models.base import check_parameters
+from torch import Tensor
+
+from bsnn_lib.models.parameters import check_parameters
 
 PATHWAYS = ("layer1", "layer2", "semantic", "position16", "position64", "relation")
+STRUCTURAL = PATHWAYS[3:]
+MOST_WEIGHTS, MOST_FEATURES = 13_000_000, 1_000_000_000  # of one pathway: its classifier, and its training set
 OPTIONS = {
     "filter_start": ("kmeans", "random"),
     "grouping": ("kmeans", "random"),
@@ -53,3 +57,16 @@ def check(settings: dict[str, Any]) -> None:
     require(settings["n_semantic"] <= settings["n_maps"], "n_semantic", f"at most n_maps ({settings['n_maps']})")
     fused = settings["fused"].split("+") if isinstance(settings["fused"], str) else [""]
     require(len(set(fused) & set(PATHWAYS)) == len(fused), "fused", f"some of {PATHWAYS}, joined by '+'")
+
+
+def check_memory(settings: dict[str, Any], classes: int, seen: Tensor) -> None:
+    """`check`, and refuse a training set whose widest pathway would not fit in memory."""
+    check(settings)
+    side, k = seen.shape[-1], settings["n_semantic"]
+    d = max(settings["n_maps"] * (side // 2 + settings["width2"] - 1) ** 2, 64 * k, 9 * k**2)
+    for what, count, most in [("classes", classes, MOST_WEIGHTS // d), ("images", len(seen), MOST_FEATURES // d)]:
+        if count > most:
+            raise ValueError(
+                f"{count:,} {what} need too much memory: at {side}×{side} pixels this BSNN learns at most "
+                f"{most:,}. Use fewer, smaller images, a smaller n_maps, or BSNNPlus"
+            )

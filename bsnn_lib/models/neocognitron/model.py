@@ -6,7 +6,7 @@ Both learn one level at a time, without back-propagation, and their last C layer
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -15,10 +15,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from bsnn_lib.imaging.canvas import at_training_size, on_canvas
+from bsnn_lib.imaging.canvas import on_canvas
 from bsnn_lib.imaging.chunks import in_chunks
 from bsnn_lib.models.base import CalibratedClassifier
-from bsnn_lib.models.calibration import HELD_OUT, Calibration, rank_in_class
+from bsnn_lib.models.calibration import HELD_OUT, Calibration, least_familiar, rank_in_class
 from bsnn_lib.models.neocognitron import cells, plasticity
 from bsnn_lib.models.neocognitron.cells import Planes
 
@@ -28,7 +28,8 @@ MOST_IMAGES = 10_000  # S4 may keep a plane for each.
 MOST_MEMBERS = 1_000_000  # classes × the largest class's examples, all of which C4 ranks for each image
 
 
-class Level(NamedTuple):
+@dataclass(frozen=True)
+class Level:
     """The fixed settings of one classic level."""
 
     s_planes: int
@@ -64,22 +65,22 @@ class Level(NamedTuple):
 class Classic:
     """S1 to S3 organise themselves without labels. S4 gets a labelled plane for each training image that needs one."""
 
-    levels: ClassVar[tuple[Level, ...]] = (
-        Level(12, 8, 3, 0.5, r_learning=9, r=2, q=0.3, d_window=5, d_edge=0.3, stride=2, pad=3, alpha=2),
-        Level(38, 22, 5, 0.75, r_learning=7 / 3, r=1.5, q=12, d_window=5, d_edge=0.3, stride=2, pad=3, alpha=0.03),
-        Level(32, 30, 3, 0.1, r_learning=2, r=2 / 3, q=50, d_window=3, d_edge=0.8, stride=1, pad=1, alpha=0.5),
-    )
     presentations: ClassVar = 200
-    top_r: ClassVar = 0.25
     margin: ClassVar = 0.05
 
     planes: list[Planes]  # S1 to S3
     joins: list[Tensor]  # for C1 to C3: (C planes, S planes)
     top: Planes  # S4
     labels: Tensor  # the class of each S4 plane
+    levels: tuple[Level, ...] = (
+        Level(12, 8, 3, 0.5, r_learning=9, r=2, q=0.3, d_window=5, d_edge=0.3, stride=2, pad=3, alpha=2),
+        Level(38, 22, 5, 0.75, r_learning=7 / 3, r=1.5, q=12, d_window=5, d_edge=0.3, stride=2, pad=3, alpha=0.03),
+        Level(32, 30, 3, 0.1, r_learning=2, r=2 / 3, q=50, d_window=3, d_edge=0.8, stride=1, pad=1, alpha=0.5),
+    )
+    top_r: float = 0.25
 
     @staticmethod
-    def see(images: Tensor, training_shape: list[int]) -> Tensor:
+    def see(images: Tensor, side: int) -> Tensor:
         retina = on_canvas(images, 19)
         # Shrinking makes thin strokes faint, and these cells' responses depend on contrast.
         return retina / retina.amax((1, 2), keepdim=True).clamp(min=1e-12)
@@ -132,38 +133,36 @@ class Taught(Classic):
         return plasticity.teach(plasticity.chosen_patterns(u, labels, level.s_planes, level.c(u)), level.c(u))
 
 
+def _lower_layers(
+    seen: Tensor, planes: list[Planes], thetas: tuple[float, ...], sigmas: tuple[float, ...]
+) -> list[Tensor]:
+    """The modern network's retina, S1, C1, and one more level for each of `planes`."""
+    layers = [seen[:, None]]
+    for learnt, theta, sigma in zip([None, *planes], thetas, sigmas, strict=False):
+        s = cells.subtractive_s_cells(layers[-1], learnt, theta) if learnt else cells.edge_cells(layers[0], theta=theta)
+        layers += [s, cells.root_c_cells(cells.pool(s, cells.bell(5, sigma), stride=2, pad=2))]
+    return layers
+
+
 @dataclass
 class Modern:
     """S1 detects edges, S2 and S3 grow by add-if-silent, and C4 interpolates between a class's training images."""
 
     presentations: ClassVar = 300
-    thetas: ClassVar = ((0.66, 0.6), (0.46, 0.4))  # of S2 and S3: when learning, and when recognising
+    learning_thetas: ClassVar = (0.66, 0.46)  # of S2 and S3
     most_planes: ClassVar = (192, 320)
-    sigmas: ClassVar = (0.8, 0.7, 1.6)  # of C1 to C3
-    candidates: ClassVar = 10  # C4 interpolates among this many of a class's best S4 cells.
 
     planes: list[Planes]  # S2 and S3
     top: Tensor  # S4: each training image's C3, flattened to unit norm
     members: Tensor  # each class's rows of `top`, padded with -1: (classes, most)
     mutual: Tensor  # the cosines between each row of `top` and its class's `members`: (n, most)
+    thetas: tuple[float, ...] = (0.4, 0.6, 0.4)  # of S1 to S3, when recognising
+    sigmas: tuple[float, ...] = (0.8, 0.7, 1.6)  # of C1 to C3
+    candidates: int = 10  # C4 interpolates among this many of a class's best S4 cells.
 
     @staticmethod
-    def see(images: Tensor, training_shape: list[int]) -> Tensor:
-        return at_training_size(images, training_shape)
-
-    @classmethod
-    def lower_layers(cls, seen: Tensor, planes: list[Planes]) -> list[Tensor]:
-        """The retina, S1, C1, and one more level for each of `planes`."""
-        layers = [seen[:, None]]
-        for level, sigma in enumerate(cls.sigmas[: len(planes) + 1]):
-            u = layers[-1]
-            s = (
-                cells.subtractive_s_cells(u, planes[level - 1], cls.thetas[level - 1][1])
-                if level
-                else cells.edge_cells(u)
-            )
-            layers += [s, cells.root_c_cells(cells.pool(s, cells.bell(5, sigma), stride=2, pad=2))]
-        return layers
+    def see(images: Tensor, side: int) -> Tensor:
+        return on_canvas(images, side)
 
     @classmethod
     def learn(cls, seen: Tensor, labels: Tensor, generator: torch.Generator, merge: bool) -> tuple[Self, Tensor]:
@@ -171,9 +170,9 @@ class Modern:
         planes: list[Planes] = []
 
         def output(images: Tensor) -> Tensor:
-            return in_chunks(lambda some: cls.lower_layers(some, planes)[-1], images, BATCH)
+            return in_chunks(lambda some: _lower_layers(some, planes, cls.thetas, cls.sigmas)[-1], images, BATCH)
 
-        for (theta, _), most in zip(cls.thetas, cls.most_planes, strict=True):
+        for theta, most in zip(cls.learning_thetas, cls.most_planes, strict=True):
             u = output(seen[: cls.presentations])
             planes.append(plasticity.add_if_silent(u, cells.mask(3, edge=1).to(u.device) / u.shape[1], theta, most))
         top = F.normalize(output(seen).flatten(1))
@@ -185,7 +184,7 @@ class Modern:
         return network, torch.arange(len(top), device=top.device)
 
     def layers(self, seen: Tensor) -> list[Tensor]:
-        layers = self.lower_layers(seen, self.planes)
+        layers = _lower_layers(seen, self.planes, self.thetas, self.sigmas)
         s = F.normalize(layers[-1].flatten(1)) @ self.top.T
         return [*layers, s[:, :, None, None], self.c4(s)[:, :, None, None]]
 
@@ -213,17 +212,11 @@ class Neocognitron(CalibratedClassifier):
     device: str = "cpu"
 
     batch_size = BATCH
-    parts = (Calibration, Classic, Modern, Planes, Taught)
     networks: ClassVar[dict[tuple[str, str], type[Classic] | type[Modern]]] = {
         ("modern", "unsupervised"): Modern,
         ("classic", "unsupervised"): Classic,
         ("classic", "supervised"): Taught,
     }
-
-    @classmethod
-    def from_format_1(cls, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
-        fitted["calibration_"] = Calibration(sharpness=40.0, least_familiar=0.7)
-        fitted["handicap_"] = torch.zeros(())
 
     def responses(self, X: ArrayLike) -> dict[str, np.ndarray]:
         """All nine layers' outputs, (n, planes, h, h), by name. C4's planes are in the order of `classes_`."""
@@ -240,8 +233,8 @@ class Neocognitron(CalibratedClassifier):
             raise ValueError(f"merge must be True, or False for the classic variant, not {self.merge!r}")
         return self.networks[choice]
 
-    def _see(self, images: Tensor) -> Tensor:
-        return self._network().see(self._framed(images), self.image_shape_)
+    def _see(self, images: np.ndarray) -> Tensor:
+        return self._network().see(self.framing_.framed(images, self.device), self.framing_.side)
 
     def _fit(self, seen: Tensor, labels: Tensor, generator: torch.Generator) -> None:
         if len(seen) > MOST_IMAGES:
@@ -263,10 +256,12 @@ class Neocognitron(CalibratedClassifier):
         # A class with more examples matches any image better. What it gains over the smallest class is taken off.
         levelled = in_chunks(self.network_.c4, s4 * (rank_in_class(labels)[sources] < counts.min()), BATCH)
         excess = (counts / counts.min()).log()
-        self.handicap_ = excess * (c4 - levelled).mean(0).sum() / excess.sum().clamp(min=1e-6)
+        self.class_bias_ = excess * (c4 - levelled).mean(0).sum() / excess.sum().clamp(min=1e-6)
         held_out = c4[rows, labels[rows]] > 0  # A class's only plane cannot be spared.
-        prior = Calibration(sharpness=15.0, least_familiar=0.5)
-        self.calibration_ = prior.fitted_to((c4 - self.handicap_)[held_out], labels[rows][held_out])
+        scores, truth = (c4 - self.class_bias_)[held_out], labels[rows][held_out]
+        self.calibration_ = Calibration.fit(scores, truth, usual_sharpness=15.0).with_ceiling(scores, truth)
+        self.least_familiar_ = least_familiar(scores, usual=0.5)
 
     def _assess(self, seen: Tensor) -> tuple[Tensor, Tensor]:
-        return self.calibration_.assess(self._layer(-1, seen).flatten(1) - self.handicap_)
+        scores = self._layer(-1, seen).flatten(1) - self.class_bias_
+        return self.calibration_.proba(scores), scores.amax(1) >= self.least_familiar_

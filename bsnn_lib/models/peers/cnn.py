@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bsnn_lib.datasets.arrays import unit_range
 from bsnn_lib.imaging.chunks import NATIVE_BFLOAT16
 from bsnn_lib.models.base import ImageClassifier
 from bsnn_lib.models.peers.retinal import fixated, replayed
@@ -41,8 +43,8 @@ class CNN(ImageClassifier):
     random_state: int | None = None
     device: str = "cpu"
 
-    def _see(self, images: Tensor) -> Tensor:
-        return fixated(images)
+    def _see(self, images: np.ndarray) -> Tensor:
+        return fixated(torch.from_numpy(unit_range(images)).to(self.device))
 
     def _scores(self, seen: Tensor) -> Tensor:
         small = F.interpolate(seen[:, None], SIDE, mode="bilinear")

@@ -15,12 +15,12 @@ from torch import Tensor
 
 from bsnn_lib.datasets.arrays import checked_images, unit_range
 from bsnn_lib.imaging.chunks import in_chunks
+from bsnn_lib.imaging.records import SIDE
 from bsnn_lib.models.peers.features import ImageFeatures
 from bsnn_lib.models.peers.retinal import fixated, replayed
 from bsnn_lib.models.peers.svms import FeatureSVM, canvases
 from bsnn_lib.models.plus.readout import Readout
 from bsnn_lib.models.plus.replay import replay_order
-from bsnn_lib.models.plus.retina import SIDE
 
 SCALES = 3  # Kymatio's J
 

@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 from torch import Tensor
 
 from bsnn_lib.datasets.arrays import checked_images, unit_range
-from bsnn_lib.imaging.canvas import at_training_size, stretched
+from bsnn_lib.imaging.canvas import canvas_side, on_canvas, stretched
 from bsnn_lib.imaging.chunks import in_chunks
 from bsnn_lib.models.base import ImageClassifier
 from bsnn_lib.models.peers.features import ImageFeatures
@@ -80,7 +80,7 @@ class PixelSVM(ImageClassifier):
 def canvases(X: ArrayLike, side: int | None) -> Tensor:
     """Images as the other models see them, if they were trained on images of this side; by default, X's own."""
     images = torch.from_numpy(unit_range(checked_images(X)))
-    return in_chunks(lambda some: at_training_size(stretched(some), [side or max(images.shape[1:])] * 2), images)
+    return in_chunks(lambda some: on_canvas(stretched(some), canvas_side(side or max(images.shape[1:]))), images)
 
 
 def gradient_histograms(X: ArrayLike, side: int | None = None) -> np.ndarray:

@@ -4,6 +4,7 @@ Maps are (n, height, width, features).
 """
 
 import math
+from dataclasses import dataclass
 from functools import cache
 
 import torch
@@ -16,10 +17,6 @@ from bsnn_lib.imaging.patches import spherical_kmeans
 DIRECTIONS = 8
 PARTS = 96
 AXES = 30
-RIVALRY = 0.5
-TUNING_WIDTH = 0.42  # sigma, in spacings between neighbouring PNeurons
-COMPRESSION = 0.37
-FAINT = 1e-8  # keeps the logarithm finite
 
 
 def edges_and_bars() -> Tensor:
@@ -39,37 +36,42 @@ def correlate(maps: Tensor, filters: Tensor) -> Tensor:
     return F.conv2d(maps.permute(0, 3, 1, 2), weight, padding=filters.shape[-1] // 2).permute(0, 2, 3, 1)
 
 
-def compete(drive: Tensor, dim: int) -> Tensor:
-    """The filters, which lie along `dim`, compete at each place: max(0, drive - RIVALRY × the strongest drive)."""
-    return drive.sub(drive.amax(dim, keepdim=True), alpha=RIVALRY).relu_()
-
-
 @cache
-def _tuning(cells: int, side: int, device: torch.device) -> Tensor:
+def _tuning(cells: int, side: int, width: float, device: torch.device) -> Tensor:
     distance = centres_of(cells, device)[:, None] - centres_of(side, device)
-    return F.normalize(F.threshold(gaussian(distance, TUNING_WIDTH / cells), 1e-6, 0), p=1)
+    return F.normalize(F.threshold(gaussian(distance, width / cells), 1e-6, 0), p=1)
 
 
-def pool(maps: Tensor, cells: int) -> Tensor:
-    """PNeuron responses: (n, s, s, k) maps to (n, cells, cells, k)."""
-    count, side, _, k = maps.shape
-    tuning = _tuning(cells, side, maps.device)
-    rows = tuning.expand(count, -1, -1).bmm(maps.flatten(2))
-    return tuning.expand(count * cells, -1, -1).bmm(rows.view(-1, side, k)).view(count, cells, cells, k)
+@dataclass
+class Neurons:
+    """How the filters compete, and how the PNeurons pool them."""
 
+    rivalry: float = 0.5
+    tuning_width: float = 0.42  # sigma, in spacings between neighbouring PNeurons
+    compression: float = 0.37
 
-def compress(responses: Tensor) -> Tensor:
-    """A root, so that a feature's presence counts for more than its strength. On a CPU, `pow` is slower than this."""
-    return (responses + FAINT).log_().mul_(COMPRESSION).exp_()
+    def compete(self, drive: Tensor, dim: int) -> Tensor:
+        """The filters, which lie along `dim`, compete at each place: max(0, drive - rivalry × the strongest drive)."""
+        return drive.sub(drive.amax(dim, keepdim=True), alpha=self.rivalry).relu_()
 
+    def pool(self, maps: Tensor, cells: int) -> Tensor:
+        """PNeuron responses: (n, s, s, k) maps to (n, cells, cells, k)."""
+        count, side, _, k = maps.shape
+        tuning = _tuning(cells, side, self.tuning_width, maps.device)
+        rows = tuning.expand(count, -1, -1).bmm(maps.flatten(2))
+        return tuning.expand(count * cells, -1, -1).bmm(rows.view(-1, side, k)).view(count, cells, cells, k)
 
-def episodic_maps(images: Tensor, filters: Tensor, cells: int = 16, stride: int = 1) -> Tensor:
-    """(n, s, s) images to the filters' pooled and compressed responses, (n, cells, cells, k)."""
-    # So few filters compete faster with the features first, so this pools in that order too.
-    maps = compete(F.conv2d(images[:, None], filters, None, stride, filters.shape[-1] // 2), 1).flatten(0, 1)
-    tuning = _tuning(cells, maps.shape[-1], maps.device)
-    pooled = tuning.expand(len(maps), -1, -1).bmm(maps) @ tuning.T
-    return compress(pooled).unflatten(0, (len(images), -1)).permute(0, 2, 3, 1).contiguous()
+    def compress(self, responses: Tensor) -> Tensor:
+        """A root, so that a feature's presence counts for more than its strength. On a CPU, `pow` is slower."""
+        return (responses + 1e-8).log_().mul_(self.compression).exp_()
+
+    def episodic_maps(self, images: Tensor, filters: Tensor, cells: int = 16, stride: int = 1) -> Tensor:
+        """(n, s, s) images to the filters' pooled and compressed responses, (n, cells, cells, k)."""
+        # So few filters compete faster with the features first, so this pools in that order too.
+        maps = self.compete(F.conv2d(images[:, None], filters, None, stride, filters.shape[-1] // 2), 1).flatten(0, 1)
+        tuning = _tuning(cells, maps.shape[-1], self.tuning_width, maps.device)
+        pooled = tuning.expand(len(maps), -1, -1).bmm(maps) @ tuning.T
+        return self.compress(pooled).unflatten(0, (len(images), -1)).permute(0, 2, 3, 1).contiguous()
 
 
 def learn_parts(episodic: Tensor, generator: torch.Generator, floor: float) -> tuple[Tensor, Tensor]:

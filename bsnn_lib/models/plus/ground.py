@@ -80,19 +80,19 @@ def _specks(ink: Tensor) -> Tensor:
     return sizes.le_(least).mul_(ink)
 
 
-def _support(ink: Tensor) -> Tensor:
+def _support(ink: Tensor, strong: float) -> Tensor:
     """Where faint ink counts: beside strong ink, and in broad unbroken areas, as on a shaded object."""
     broad = 1 - dilate(dilate((ink < 0.05).view(torch.uint8)))
     broad *= broad.float().mean((1, 2), keepdim=True) > 0.15
-    return dilate(dilate(dilate(broad)).maximum((ink > STRONG).view(torch.uint8))).to(ink)
+    return dilate(dilate(dilate(broad)).maximum((ink > strong).view(torch.uint8))).to(ink)
 
 
-def ink_and_marks(images: Tensor) -> tuple[Tensor, Tensor]:
-    """(n, h, w) grey images of either polarity as ink on black, shrunk if a side exceeds WORKING_SIDE.
+def ink_and_marks(images: Tensor, strong: float = STRONG, working_side: int = WORKING_SIDE) -> tuple[Tensor, Tensor]:
+    """(n, h, w) grey images of either polarity as ink on black, shrunk if a side exceeds `working_side`.
 
     The small marks, which may be specks or the dots of a letter, are returned apart from the rest.
     """
-    shrink = math.ceil(max(images.shape[1:]) / WORKING_SIDE)
+    shrink = math.ceil(max(images.shape[1:]) / working_side)
     if shrink > 1:
         images = F.avg_pool2d(images, [min(shrink, side) for side in images.shape[1:]], ceil_mode=True)
     signed = contrast(images)
@@ -103,10 +103,10 @@ def ink_and_marks(images: Tensor) -> tuple[Tensor, Tensor]:
     smooth = blur(ink, 1.0).add_(1e-7).square_().square_()
     level = (ink * smooth).sum((1, 2), keepdim=True) / smooth.sum((1, 2), keepdim=True).clamp_min(1e-12)
     ink = ink.div_(level.clamp_min(1e-12)).clamp_max_(1)
-    support = _support(ink)
+    support = _support(ink, strong)
     outside = 1 - support  # What lies there shows the noise.
     noise = (ink * outside).square_().sum((1, 2), keepdim=True) / outside.sum((1, 2), keepdim=True).clamp_min(1)
-    ink = ink.sub_((3 * noise.sqrt()).clamp_max(STRONG)).relu_().mul_(support)
+    ink = ink.sub_((3 * noise.sqrt()).clamp_max(strong)).relu_().mul_(support)
     marks = _specks(ink)
     peak = ink.sub_(marks).amax((1, 2), keepdim=True).clamp_min(1e-12)
     return ink.div_(peak), marks.div_(peak)

@@ -1,4 +1,4 @@
-"""Re-selection in BSNNPlus: can a candidate's examples, between them, account for every piece of the image?"""
+"""Matching in BSNNPlus: can a candidate's examples, between them, account for every piece of the image?"""
 
 import torch
 import torch.nn.functional as F
@@ -6,32 +6,29 @@ from torch import Tensor
 
 from bsnn_lib.imaging.canvas import centres_of
 
-PIECES = 112
-STIFFNESS = 2.2  # A shift across the whole image weighs as much as this difference in shape.
 
-
-def pieces_of(shapes: Tensor) -> Tensor:
-    """The strongest places of (n, s, s, d) maps of local shape, as (n, PIECES, d + 4).
+def pieces_of(shapes: Tensor, pieces: int, stiffness: float) -> Tensor:
+    """The strongest places of (n, s, s, d) maps of local shape, as (n, pieces, d + 4).
 
     The columns hold a piece's shape, its place, its share of the ink, and its index in the flattened map.
     """
-    strength, index = torch.linalg.vector_norm(shapes, dim=3).flatten(1).topk(PIECES, sorted=False)
+    strength, index = torch.linalg.vector_norm(shapes, dim=3).flatten(1).topk(pieces, sorted=False)
     strongest = shapes.flatten(1, 2).gather(1, index[..., None].expand(-1, -1, shapes.shape[3]))
     strongest /= (strength + 0.15 * strength.mean(1, keepdim=True))[..., None]
-    at = STIFFNESS * centres_of(shapes.shape[1], shapes.device)
+    at = stiffness * centres_of(shapes.shape[1], shapes.device)
     rest = torch.stack([F.normalize(strength, p=1), index.to(strength)], dim=2)
     return torch.cat([strongest, torch.cartesian_prod(at, at)[index], rest], dim=2)
 
 
 def _distances(own: Tensor, theirs: Tensor) -> Tensor:
-    """Squared distances (n, ..., their pieces, own pieces), from pieces (n, PIECES, k) and (n, ..., PIECES, k)."""
+    """Squared distances (n, ..., their pieces, own pieces), from pieces (n, pieces, k) and (n, ..., pieces, k)."""
     a, b = own[..., :-2], theirs.flatten(1, -2)[..., :-2]
     lengths = torch.linalg.vector_norm(b, dim=2, keepdim=True).square() + a.square().sum(2)[:, None]
-    return lengths.baddbmm_(b, a.mT, alpha=-2).view(*theirs.shape[:-1], PIECES)
+    return lengths.baddbmm_(b, a.mT, alpha=-2).view(*theirs.shape[:-1], own.shape[1])
 
 
 def unexplained(own: Tensor, theirs: Tensor) -> Tensor:
-    """What each candidate's m examples, (n, candidates, m, PIECES, k), leave of each piece: (n, candidates, PIECES).
+    """What each candidate's m examples, (n, candidates, m, pieces, k), leave of each piece: (n, candidates, pieces).
 
     A piece costs its share of the ink, times the fourth power of its distance to the nearest piece of any of them.
     """

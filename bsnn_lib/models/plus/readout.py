@@ -22,15 +22,15 @@ MOST_FOR_AXES = 10_000
 MANY_CLASSES = 300
 
 
-def kernel(codes: Tensor, landmarks: Tensor) -> Tensor:
+def kernel(codes: Tensor, landmarks: Tensor, gamma: float) -> Tensor:
     """exp(-γ ‖a - b‖² / 2), for rows of unit length."""
-    rate = GAMMA / math.log(2)  # On a CPU, powers of two are faster than those of e.
+    rate = gamma / math.log(2)  # On a CPU, powers of two are faster than those of e.
     return ((rate * codes) @ landmarks.T).sub_(rate).exp2_()
 
 
 def ridge_weights(codes: Tensor, labels: Tensor, classes: int) -> Tensor:
     """(K + λI)⁻¹ Y, where Y is one-hot less 1 / classes."""
-    gram = kernel(codes, codes)
+    gram = kernel(codes, codes, GAMMA)
     gram.diagonal().add_(RIDGE)
     lower = torch.linalg.cholesky(gram)
     halfway = torch.linalg.solve_triangular(lower, F.one_hot(labels, classes).to(gram) - 1 / classes, upper=False)
@@ -58,7 +58,7 @@ def own_lead(scores: Tensor, labels: Tensor) -> Tensor:
 
 
 def _leads(codes: Tensor, labels: Tensor, landmarks: Tensor, weights: Tensor, rows: Tensor) -> Tensor:
-    return in_chunks(lambda some: own_lead(kernel(codes[some], landmarks) @ weights, labels[some]), rows, 500)
+    return in_chunks(lambda some: own_lead(kernel(codes[some], landmarks, GAMMA) @ weights, labels[some]), rows, 500)
 
 
 @dataclass
@@ -68,6 +68,7 @@ class Readout:
     rows: Tensor  # (m,): which training rows are the landmarks
     landmarks: Tensor  # (m, COMPONENTS): their codes
     weights: Tensor  # (m, classes)
+    gamma: float  # the kernel's narrowness
 
     @classmethod
     def fit(
@@ -96,7 +97,7 @@ class Readout:
             waiting = waiting[lead.argsort()]
             rows, waiting = torch.cat([rows, waiting[:count]]), waiting[count:]
             weights = ridge_weights(codes[rows], labels[rows], classes)
-        return cls(mean, axes, rows, codes[rows], weights)
+        return cls(mean, axes, rows, codes[rows], weights, GAMMA)
 
     def encode(self, features: Tensor) -> Tensor:
         """(n, COMPONENTS) codes of unit length, whose dot product says how alike two images are."""
@@ -104,4 +105,4 @@ class Readout:
 
     def __call__(self, features: Tensor) -> Tensor:
         """(n, classes). In a clear case, the image's class leads the others by about 1."""
-        return kernel(self.encode(features), self.landmarks) @ self.weights
+        return kernel(self.encode(features), self.landmarks, self.gamma) @ self.weights

@@ -1,8 +1,6 @@
-"""What matters, worked out from the examples: turns, faint ink, small marks, and size and place."""
+"""What matters, worked out from the examples: turns, faint ink and small marks."""
 
 import math
-from dataclasses import dataclass
-from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -11,9 +9,9 @@ from torch import Tensor
 from bsnn_lib.imaging.chunks import in_chunks
 from bsnn_lib.imaging.warps import dilate, resample
 from bsnn_lib.models.calibration import rank_in_class
-from bsnn_lib.models.plus.features import edges_and_bars, episodic_maps
+from bsnn_lib.models.plus.features import Neurons, edges_and_bars
 from bsnn_lib.models.plus.readout import class_means
-from bsnn_lib.models.plus.retina import SIDE, SPREAD, even_pen, moments
+from bsnn_lib.models.plus.retina import even_pen, rounded
 
 _ANGLES = torch.arange(16, dtype=torch.float32) * math.pi / 8
 _TURNS = torch.stack([_ANGLES.cos(), -_ANGLES.sin(), _ANGLES.sin(), _ANGLES.cos()], dim=1).view(-1, 2, 2)
@@ -23,25 +21,15 @@ MOST_COMPARED = 600  # examples
 FAINT_POWER = 3.0  # Ink to this power loses its faint lines, and the blur between close strokes.
 
 
-def rounded(seen: Tensor, share: float) -> Tensor:
-    """Take away a share of the difference between the ink's length and breadth, whichever way they lie."""
-    x, y, xx, yy, xy = moments(seen)
-    mean, gap = (xx + yy) / 2, (((xx - yy) / 2) ** 2 + xy**2 + 1e-6).sqrt()
-    length = (mean + gap).sqrt()
-    breadth = length * ((mean - gap).clamp_min(0.1).sqrt() / length) ** share
-    # This matrix projects on to the longer axis.
-    along = torch.stack([xx - mean + gap, xy, xy, yy - mean + gap], dim=1) / (2 * gap[:, None])
-    matrix = (length - breadth)[:, None] * along + breadth[:, None] * torch.eye(2).flatten().to(seen)
-    return resample(seen, matrix.view(-1, 2, 2) / SPREAD, torch.stack([x, y], dim=1)[:, :, None, None])
-
-
 def _neighbours(seen: Tensor, labels: Tensor, power: float) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """For each key of POSES: each example's log distance to its nearest fellow, and each class's error."""
     viewed, filters = rounded(even_pen(seen) ** power, 0.5), edges_and_bars().to(seen)
 
     def codes(pose: Tensor) -> Tensor:
         posed = resample(viewed, pose.expand(len(viewed), 2, 2), viewed.new_zeros(len(viewed), 2, 1, 1))
-        return F.normalize(in_chunks(lambda some: episodic_maps(some, filters, 5, stride=2), posed).flatten(1))
+        return F.normalize(
+            in_chunks(lambda some: Neurons().episodic_maps(some, filters, 5, stride=2), posed).flatten(1)
+        )
 
     posed = torch.stack([codes(pose) for pose in _ANY.to(seen)])
     log_distance = (2 - 2 * posed @ posed[0].T).clamp_min(1e-4).log() / 2
@@ -82,7 +70,7 @@ def turns_and_power(seen: Tensor, labels: Tensor) -> tuple[str, float]:
     return turns, FAINT_POWER if strong else 1.0
 
 
-def _variances(rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+def variances(rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """Each column's variance between classes and within them: the two mean squares of an analysis of variance."""
     means, classes = class_means(rows, labels)[labels], len(labels.unique())
     between = (means - rows.mean(0)).square().sum(0) / (classes - 1)
@@ -92,41 +80,5 @@ def _variances(rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 def marks_matter(plain: Tensor, marked: Tensor, labels: Tensor) -> bool:
     """Whether the small marks of a class lie in like places, as dots do and specks do not."""
     marks = F.avg_pool2d(marked * (dilate(dilate(plain)) < 0.05), 4).flatten(1)
-    between, within = _variances(F.normalize(marks, eps=0.1), labels)
+    between, within = variances(F.normalize(marks, eps=0.1), labels)
     return bool(labels.bincount().max() > 1 and between.sum() > 1.4 * within.sum() + 1e-4)
-
-
-def places_of(location: Tensor, shape: torch.Size) -> Tensor:
-    """`locate`'s x, y and spread as shares of the image, (n, 3): the same for a file as for the array that it holds."""
-    offset, spread = location[:, :2], location[:, 2:]
-    if tuple(shape) == (SIDE, SIDE):  # `read_images` nearly centres and scales a symbol, and this undoes that.
-        return torch.cat([offset / 2, 0.2 * (spread / SPREAD).clamp(0.1, 10) ** (1 / 0.06)], dim=1)
-    return torch.cat([offset / location.new_tensor([shape[1], shape[0]]), spread / max(shape)], dim=1)
-
-
-@dataclass
-class Placement:
-    """Each class's usual place and size in its image, for classes such as c and C that differ in nothing else."""
-
-    usual: Tensor  # (classes, 3): x, y and the logarithm of the spread
-    weight: Tensor  # (3,): one over the variance within classes, or 0 for a measure that tells nothing
-
-    @classmethod
-    def fit(cls, places: Tensor, labels: Tensor) -> Self:
-        measures = cls.measures(places)
-        between, within = _variances(measures, labels)
-        within = within + 0.005**2  # Identical examples must not make the least difference decisive.
-        telling = between > 3 * within * len(labels) / len(labels.unique())
-        return cls(class_means(measures, labels), telling / within)
-
-    @staticmethod
-    def measures(places: Tensor) -> Tensor:
-        return torch.cat([places[:, :2], places[:, 2:].clamp_min(1e-30).log()], dim=1)
-
-    def scores(self, places: Tensor) -> Tensor:
-        """What to add to the classes' scores: the log likelihood of Student's t, scaled down.
-
-        Its tails are heavy, so an image that lies far from every class is judged by its shape alone.
-        """
-        scale = self.weight.sqrt()
-        return -0.4 * (torch.cdist(self.measures(places) * scale, self.usual * scale) ** 2 / 4).log1p()

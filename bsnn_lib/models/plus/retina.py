@@ -3,38 +3,22 @@
 import torch
 from torch import Tensor
 
+from bsnn_lib.imaging.moments import moments
+from bsnn_lib.imaging.records import SIDE, SPREAD
 from bsnn_lib.imaging.warps import offsets, resample, thicken
 from bsnn_lib.models.plus.ground import ink_of, to_unit_peak
 
-SIDE = 32
-SPREAD = 6.5  # The ink's standard deviation along its longer axis, in pixels of the retina.
-THINNEST, THICKEST, FILLED = 2.1, 4.2, 6.0  # stroke widths, in the same pixels
-
-
-def moments(ink: Tensor, near: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """The ink's mean x and y, from the image's centre, then its variances in x and y and their covariance: (n,).
-
-    `near` marks the rows (n, h) and the columns (n, w) that count.
-    """
-    powers = torch.arange(3, device=ink.device)[:, None]
-    rows, columns = (offsets(side, ink) ** powers for side in ink.shape[1:])
-    if near:
-        rows, columns = rows * near[0][:, None], columns * near[1][:, None]
-    raw = rows @ (ink @ columns.mT)
-    raw = raw / raw[:, :1, :1].clamp_min(1e-12)
-    x, y = raw[:, 0, 1], raw[:, 1, 0]
-    # A pixel is a square, so even a single one has some spread.
-    return x, y, (raw[:, 0, 2] - x * x).relu() + 1 / 12, (raw[:, 2, 0] - y * y).relu() + 1 / 12, raw[:, 1, 1] - x * y
+THINNEST, THICKEST, FILLED = 2.1, 4.2, 6.0  # stroke widths, in pixels of the retina
 
 
 def locate(ink: Tensor) -> Tensor:
     """(n, 3), in pixels: the symbol's x and y from the image's centre, and its spread along its longer axis."""
     down, across = offsets(ink.shape[1], ink), offsets(ink.shape[2], ink)
-    x, y, xx, yy, _ = moments(ink)
-    for _pass in range(2):  # Stray marks far from the symbol would otherwise set the scale.
-        reach = 3.5 * xx.maximum(yy).sqrt()[:, None]
-        x, y, xx, yy, _ = moments(ink, ((down - y[:, None]).abs() < reach, (across - x[:, None]).abs() < reach))
-    return torch.stack([x, y, xx.maximum(yy).sqrt()], dim=1)
+    found = moments(ink)
+    for _ in range(2):  # Stray marks far from the symbol would otherwise set the scale.
+        reach = 3.5 * found.spread[:, None]
+        found = moments(ink, ((down - found.y[:, None]).abs() < reach, (across - found.x[:, None]).abs() < reach))
+    return torch.column_stack([found.centre, found.spread])
 
 
 def sampled(ink: Tensor, side: int, centre: Tensor, step: Tensor) -> Tensor:
@@ -66,10 +50,10 @@ def stroke_width(seen: Tensor) -> Tensor:
     return 2 * seen.sum((1, 2)) / outline
 
 
-def even_pen(seen: Tensor, thinnest: float = THINNEST) -> Tensor:
+def even_pen(seen: Tensor, thinnest: float = THINNEST, thickest: float = THICKEST) -> Tensor:
     """Move only unusual stroke widths, by up to a pixel a side. Giving all strokes one width loses detail."""
     width = stroke_width(seen.detach())
-    return to_unit_peak(thicken(seen, ((width.clamp(thinnest, THICKEST) - width) / 2).clamp(-1, 1)))
+    return to_unit_peak(thicken(seen, ((width.clamp(thinnest, thickest) - width) / 2).clamp(-1, 1)))
 
 
 def are_filled(seen: Tensor) -> bool:
@@ -86,6 +70,18 @@ def view(seen: Tensor, deskew: float, aspect: float) -> Tensor:
     across, down = (longer * (extent / longer) ** aspect / SPREAD for extent in (width, height))
     matrix = torch.stack([across, slant * down, torch.zeros_like(down), down], dim=1).view(-1, 2, 2)
     return resample(seen, matrix, torch.stack([x, y], dim=1)[:, :, None, None])
+
+
+def rounded(seen: Tensor, share: float) -> Tensor:
+    """Take away a share of the difference between the ink's length and breadth, whichever way they lie."""
+    x, y, xx, yy, xy = moments(seen)
+    mean, gap = (xx + yy) / 2, (((xx - yy) / 2) ** 2 + xy**2 + 1e-6).sqrt()
+    length = (mean + gap).sqrt()
+    breadth = length * ((mean - gap).clamp_min(0.1).sqrt() / length) ** share
+    # This matrix projects on to the longer axis.
+    along = torch.stack([xx - mean + gap, xy, xy, yy - mean + gap], dim=1) / (2 * gap[:, None])
+    matrix = (length - breadth)[:, None] * along + breadth[:, None] * torch.eye(2).flatten().to(seen)
+    return resample(seen, matrix.view(-1, 2, 2) / SPREAD, torch.stack([x, y], dim=1)[:, :, None, None])
 
 
 def retina(images: Tensor) -> Tensor:

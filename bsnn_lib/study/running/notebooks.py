@@ -19,7 +19,7 @@ from nbclient.exceptions import DeadKernelError
 
 from bsnn_lib.atomic import replacing
 from bsnn_lib.datasets.mnist import full_digits
-from bsnn_lib.models.saving import check_device
+from bsnn_lib.models.parameters import check_device
 from bsnn_lib.progress import progress
 from bsnn_lib.study.protocol import Study
 from bsnn_lib.study.running.manifest import recorded, results_folder

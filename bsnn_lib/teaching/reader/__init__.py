@@ -1,1 +1,1 @@
-"""The pretrained reader: a small network that finds a symbol in a picture. notebooks/tools/reader.ipynb trains it."""
+"""The pretrained reader: a small network that finds a symbol in a picture. tools/train_reader.py trains it."""

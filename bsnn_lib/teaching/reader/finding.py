@@ -8,8 +8,11 @@ from PIL import Image
 from scipy import ndimage
 from torch import Tensor
 
+from bsnn_lib.imaging.canvas import as_bytes
+from bsnn_lib.imaging.moments import moments
+from bsnn_lib.imaging.records import SIDE, SPREAD, SYMBOL
 from bsnn_lib.imaging.warps import thicken
-from bsnn_lib.models.plus.retina import SIDE, SPREAD, moments, sampled, stroke_width
+from bsnn_lib.models.plus.retina import sampled, stroke_width
 from bsnn_lib.teaching.reader import network
 
 GROUP = 32  # The network always gets this many pictures, so that its rounding does not depend on their company.
@@ -20,16 +23,16 @@ THINNEST = 0.36  # The least stroke width, as a share of the ink's standard devi
 
 
 @torch.no_grad()
-def symbols_in(pictures: Sequence[Image.Image]) -> list[np.ndarray | str]:
-    """For each of up to GROUP pictures: its symbol as (32, 32) uint8, light on black, or why there is none."""
+def symbols_in(pictures: Sequence[Image.Image]) -> list[np.void | str]:
+    """For each of up to GROUP pictures: the record of its symbol, or why there is none."""
     sizes = np.array([picture.size for picture in pictures])
     boxes = np.hstack([0 * sizes, sizes])  # left, top, right, bottom
-    inks, holds = np.zeros((GROUP, network.SIDE, network.SIDE), np.float32), np.zeros((len(pictures), 3))
+    inks, contents = np.zeros((GROUP, network.SIDE, network.SIDE), np.float32), np.zeros((len(pictures), 3))
     unsettled = list(range(len(pictures)))
     for remaining in reversed(range(LOOKS)):
-        inks[unsettled], holds[unsettled] = _look([pictures[i].crop(boxes[i].tolist()) for i in unsettled])
+        inks[unsettled], contents[unsettled] = _look([pictures[i].crop(boxes[i].tolist()) for i in unsettled])
         # From afar, one symbol may look like many. But a closer look at a blank would only make a symbol of a speck.
-        hopeful = (holds[:, network.BLANK] < 0.5) & (holds[:, network.MANY] < 0.95) & (remaining > 0)
+        hopeful = (contents[:, network.BLANK] < 0.5) & (contents[:, network.MANY] < 0.95) & (remaining > 0)
         hopeful &= sizes.max(1) > network.SIDE  # Smaller pictures have no more detail to show.
         better = {i: box for i in unsettled if hopeful[i] and (box := _better_box(inks[i], boxes[i], sizes[i]))}
         if not better:
@@ -39,15 +42,15 @@ def symbols_in(pictures: Sequence[Image.Image]) -> list[np.ndarray | str]:
     padded = [torch.from_numpy(np.resize(array, (GROUP, array.shape[1]))).float() for array in (boxes, sizes)]
     # Where the reader is unsure it hedges with grey, which would close the holes of a blurred 6 or 8.
     sharp = (inks + 1.5 * (inks - ndimage.gaussian_filter(inks, (0, 2, 2), truncate=2))).clip(0, 1)
-    symbols = _framed(torch.from_numpy(sharp), *padded).numpy()
-    return [_refusal(picture, boxes[i], inks[i], holds[i]) or symbols[i] for i, picture in enumerate(pictures)]
+    symbols = _records(torch.from_numpy(sharp), *padded)
+    return [_refusal(picture, boxes[i], inks[i], contents[i]) or symbols[i] for i, picture in enumerate(pictures)]
 
 
-def _refusal(picture: Image.Image, box: np.ndarray, ink: np.ndarray, holds: np.ndarray) -> str | None:
-    if holds[network.BLANK] > 0.4 or ink.max() < 0.45:
+def _refusal(picture: Image.Image, box: np.ndarray, ink: np.ndarray, contents: np.ndarray) -> str | None:
+    if contents[network.BLANK] > 0.4 or ink.max() < 0.45:
         return "the image is blank"
     # At the reader's few pixels, a dot matrix looks like many symbols.
-    if holds[network.MANY] > 0.6 and not _dotted(picture.crop(box.tolist())):
+    if contents[network.MANY] > 0.6 and not _dotted(picture.crop(box.tolist())):
         return "the image holds many symbols: crop it to one"
     return None
 
@@ -63,12 +66,12 @@ def _dotted(picture: Image.Image) -> bool:
 
 def _look(pictures: list[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
     """Each picture's ink, and the probabilities of BLANK, ONE and MANY."""
-    glances = [network.glance(picture) for picture in pictures]
-    glances += glances[:1] * (GROUP - len(glances))
-    ink, holds = network.pretrained()(*(torch.from_numpy(np.stack(part)) for part in zip(*glances, strict=True)))
-    ink, holds = ink[: len(pictures)].sigmoid(), holds[: len(pictures)].softmax(1)
-    whole = (_completed(seen, planes) for seen, (planes, _) in zip(ink.numpy(), glances, strict=False))
-    return _sure_marks(np.stack(list(whole))), holds.numpy()
+    inputs = [network.network_input(picture) for picture in pictures]
+    inputs += inputs[:1] * (GROUP - len(inputs))
+    ink, contents = network.pretrained()(*(torch.from_numpy(np.stack(part)) for part in zip(*inputs, strict=True)))
+    ink, contents = ink[: len(pictures)].sigmoid(), contents[: len(pictures)].softmax(1)
+    whole = (_completed(seen, planes) for seen, (planes, _) in zip(ink.numpy(), inputs, strict=False))
+    return _sure_marks(np.stack(list(whole))), contents.numpy()
 
 
 def _completed(ink: np.ndarray, planes: np.ndarray) -> np.ndarray:
@@ -105,34 +108,18 @@ def _better_box(ink: np.ndarray, box: np.ndarray, size: np.ndarray) -> list[int]
     return new.tolist() if closer or wider else None
 
 
-def _framed(ink: Tensor, boxes: Tensor, sizes: Tensor) -> Tensor:
-    """Ink that fills `boxes` of pictures of these `sizes`, nearly centred at the retina's spread.
-
-    A trace of the symbol's size and place is kept: too little to disturb a model, but enough for BSNNPlus to measure
-    where it tells classes apart, as with c and C.
-    """
-    cell = (boxes[:, 2:] - boxes[:, :2]) / network.SIDE
-    centre, spread = _centre_and_spread(ink, cell)
-    place = ((boxes[:, :2] + boxes[:, 2:]) / 2 + centre * cell) / sizes - 0.5
-    wanted_centre, wanted_spread = 2 * place, SPREAD * (spread / sizes.amax(1, keepdim=True) / 0.2) ** 0.06
+def _records(ink: Tensor, boxes: Tensor, sizes: Tensor) -> np.ndarray:
+    """From the ink that fills `boxes` of pictures of these `sizes`."""
+    cell, found = (boxes[:, 2:] - boxes[:, :2]) / network.SIDE, moments(ink)
+    spread = (torch.stack([found.xx, found.yy], 1).sqrt() * cell).amax(1, keepdim=True)
+    records = np.zeros(len(ink), SYMBOL)
+    records["place"] = ((boxes[:, :2] + boxes[:, 2:]) / 2 + found.centre * cell) / sizes - 0.5
+    records["size"] = spread[:, 0] / sizes.amax(1)
 
     roomy = 1.5 * SPREAD  # At this spread, on twice the retina's side, strokes are thickened and nothing is cut off.
-    ink = sampled(ink, 2 * SIDE, centre, spread / roomy / cell)
+    ink = sampled(ink, 2 * SIDE, found.centre, spread / roomy / cell)
     growth = ((THINNEST * roomy - stroke_width(ink)) / 4).clamp(0, 1)
     ink = thicken(thicken(ink, growth), growth)
-
-    centre, spread = _centre_and_spread(ink)
-    step = spread / wanted_spread
-    centre = centre - step * wanted_centre
-    for _ in range(3):  # Resampling blurs, and may cut off a tail, so the result is measured and corrected.
-        symbols = sampled(ink, SIDE, centre, step.expand(-1, 2))
-        got_centre, got_spread = _centre_and_spread(symbols)
-        centre = centre + step * (got_centre - wanted_centre)
-        step = step * (got_spread / wanted_spread).clamp(0.96, 1.1)
-    return symbols.mul(255).round().byte()
-
-
-def _centre_and_spread(ink: Tensor, cell: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
-    """(n, 2) in pixels from the middle, and (n, 1) along the longer axis, where a pixel measures `cell`."""
-    x, y, xx, yy, _ = moments(ink)
-    return torch.stack([x, y], 1), (torch.stack([xx, yy], 1).sqrt() * cell).amax(1, keepdim=True)
+    found = moments(ink)
+    records["ink"] = as_bytes(sampled(ink, SIDE, found.centre, (found.spread / SPREAD)[:, None].expand(-1, 2)))
+    return records

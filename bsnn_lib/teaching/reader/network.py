@@ -17,20 +17,20 @@ BLANK, ONE, MANY = range(3)
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
 
 
-def glance(picture: Image.Image) -> tuple[np.ndarray, np.ndarray]:
+def network_input(picture: Image.Image) -> tuple[np.ndarray, np.ndarray]:
     """The network's input for an L or RGB picture: planes (3, SIDE, SIDE), and the three facts that they leave out.
 
     The planes hold each cell's mean, and how far its lightest and darkest parts stand out. In these a fine pen still
     shows on a whole page.
     """
-    parts = min(max(round(max(picture.size) / SIDE), 1), 4)
-    grey = _grey(np.asarray(picture.resize((parts * SIDE,) * 2, Image.Resampling.BILINEAR), np.float32) / 255)
-    cells = grey.reshape(SIDE, parts, SIDE, parts).transpose(1, 3, 0, 2).reshape(-1, SIDE, SIDE).copy()
-    mean = cells.mean(0) if parts > 1 else grey
+    fineness = min(max(round(max(picture.size) / SIDE), 1), 4)
+    grey = _grey(np.asarray(picture.resize((fineness * SIDE,) * 2, Image.Resampling.BILINEAR), np.float32) / 255)
+    cells = grey.reshape(SIDE, fineness, SIDE, fineness).transpose(1, 3, 0, 2).reshape(-1, SIDE, SIDE).copy()
+    mean = cells.mean(0) if fineness > 1 else grey
     tone, contrast = mean.mean(), mean.std() + 0.002
     planes = np.zeros((3, SIDE, SIDE), np.float32)
     planes[0] = np.arcsinh((mean - tone) / contrast)
-    if parts > 1:
+    if fineness > 1:
         extremes = np.stack([cells.max(0), cells.min(0)]) - mean
         planes[1:] = np.arcsinh(extremes / (extremes.std() + 0.1 * contrast))
     facts = [np.log(10 * contrast), 4 * tone - 2, np.log(picture.width / picture.height)]
@@ -59,8 +59,8 @@ class Reader(nn.Module):
         self.first = _layer(3, WIDTHS[0], 2)
         self.down = nn.ModuleList(nn.Sequential(_layer(a, b, 2), _layer(b, b)) for a, b in steps)
         self.whole = nn.Sequential(nn.Linear(2 * deepest + 3, deepest), nn.ReLU())
-        self.holds = nn.Linear(deepest, 3)
-        self.advice = nn.ModuleList(nn.Linear(deepest, a) for a, _ in reversed(steps))
+        self.contents = nn.Linear(deepest, 3)
+        self.context = nn.ModuleList(nn.Linear(deepest, a) for a, _ in reversed(steps))
         self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in reversed(steps))
         self.up = nn.ModuleList(_layer(a, a) for a, _ in reversed(steps))
         self.ink = nn.Conv2d(WIDTHS[0], 4, 3, padding=1)
@@ -74,9 +74,9 @@ class Reader(nn.Module):
         maps = levels.pop()
         # Which tone is ink, and which mark is the symbol, are questions about the whole picture.
         whole = self.whole(torch.cat([maps.mean((2, 3)), maps.amax((2, 3)), facts], 1))
-        for advice, narrow, layer in zip(self.advice, self.narrow, self.up, strict=True):
-            maps = layer(F.interpolate(narrow(maps) + advice(whole)[..., None, None], scale_factor=2) + levels.pop())
-        return F.pixel_shuffle(self.ink(maps), 2)[:, 0], self.holds(whole)
+        for context, narrow, layer in zip(self.context, self.narrow, self.up, strict=True):
+            maps = layer(F.interpolate(narrow(maps) + context(whole)[..., None, None], scale_factor=2) + levels.pop())
+        return F.pixel_shuffle(self.ink(maps), 2)[:, 0], self.contents(whole)
 
 
 @cache

@@ -12,7 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
 
 from bsnn_lib.imaging.chunks import in_chunks
-from bsnn_lib.models.plus.pathways import Vision
+from bsnn_lib.models.plus.vision import Vision
 from bsnn_lib.progress import progress
 
 WEIGHTS = {"semantic": 1.0, "upright": 0.5}  # of each pathway in a code

@@ -9,16 +9,16 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from bsnn_lib.imaging.chunks import in_chunks
-from bsnn_lib.models.plus.pathways import Vision
 from bsnn_lib.models.plus.readout import Readout
 from bsnn_lib.models.plus.replay import deform
 from bsnn_lib.models.plus.unlabelled.graph import Coder, diffuse, distinct, neighbour_graph, poisson
+from bsnn_lib.models.plus.vision import Vision
 
 FEWEST, MANY = 4, 40  # pile images for each class: too few to use, and enough for neighbours to outvote the model
 CROSSING = 0.03  # Classes are clearly apart if less than this share of the edges' weight runs between them.
 CORE = 0.7  # the most typical share of a class
 MOST_IN_CORE, MOST_KEPT = 100, 200  # of each class
-STRANGERS = 0.2  # A smaller share of a class may be a rare style. A larger one is taken for an untaught class.
+UNTAUGHT = 0.2  # A smaller share of a class may be a rare style. A larger one is taken for an untaught class.
 
 
 def _one_hot(answers: np.ndarray, classes: int) -> np.ndarray:
@@ -56,8 +56,8 @@ def partition(graph: sparse.csr_array, labels: np.ndarray, proba: np.ndarray) ->
         parts = _one_hot(_vote(graph, _one_hot(potentials.argmax(1), classes), rounds=2).argmax(1), classes)
         # A part is named by the examples that lie in it, and by what the model makes of it.
         believed = parts.T @ proba / parts.sum(0).clip(1)[:, None]
-        holds = diffuse(graph, parts, steps=5).T @ given / given.sum(0)
-        names = linear_sum_assignment(holds + believed, maximize=True)[1]
+        examples_in = diffuse(graph, parts, steps=5).T @ given / given.sum(0)
+        names = linear_sum_assignment(examples_in + believed, maximize=True)[1]
         # The normalised cut. Its constant counts against a class that has shrunk to an island.
         edges = parts.T @ (graph @ parts)
         inside = (edges.diagonal() - 0.01 * edges.sum() / classes) / edges.sum(1).clip(1e-9)
@@ -78,23 +78,25 @@ def with_stray_stroke(seen: Tensor, generator: torch.Generator) -> Tensor:
     return seen.maximum((2 - past_the_end.hypot(down * cos - across * sin)).clamp(0, 1).to(seen))
 
 
-def _sample(answers: np.ndarray, sureness: np.ndarray, share: float, most: int, luck: np.ndarray) -> np.ndarray:
-    """Of each class's surer `share`, the `most` rows with the least `luck`."""
+def _sample(answers: np.ndarray, sureness: np.ndarray, share: float, most: int, priority: np.ndarray) -> np.ndarray:
+    """Of each class's surer `share`, the `most` rows with the lowest `priority`."""
     chosen = []
     for label in np.unique(answers[answers >= 0]):
         members = np.flatnonzero(answers == label)
         surer = members[np.argsort(-sureness[members])[: math.ceil(share * len(members))]]
-        chosen += list(surer[np.argsort(luck[surer])[:most]])
+        chosen += list(surer[np.argsort(priority[surer])[:most]])
     return np.array(chosen, dtype=int)
 
 
-def _strangers(graph: sparse.csr_array, labels: np.ndarray, answers: np.ndarray, strangeness: np.ndarray) -> np.ndarray:
+def _untaught(
+    graph: sparse.csr_array, labels: np.ndarray, answers: np.ndarray, unfamiliarity: np.ndarray
+) -> np.ndarray:
     """Which rows lie in a large region that is unfamiliar, and more so than the surroundings of its examples."""
-    level = diffuse(graph, np.log(strangeness.clip(0.1))[:, None], steps=10)[:, 0]
+    level = diffuse(graph, np.log(unfamiliarity.clip(0.1))[:, None], steps=10)[:, 0]
     usual = np.zeros(labels.max() + 1)
     np.maximum.at(usual, labels, level[: len(labels)] + 0.2)
-    strange = level > usual[answers]
-    return strange & (np.bincount(answers, strange) > STRANGERS * np.bincount(answers))[answers]
+    unfamiliar = level > usual[answers]
+    return unfamiliar & (np.bincount(answers, unfamiliar) > UNTAUGHT * np.bincount(answers))[answers]
 
 
 def label_pile(
@@ -120,18 +122,20 @@ def label_pile(
         return labels[:0], labels[:0]
     images = torch.cat([seen, pile[rows]])
     alone = np.concatenate([_one_hot(known, classes), proba[rows].cpu().numpy()])
-    everyone, luck = np.arange(len(images)), torch.rand(len(images), generator=generator).numpy()
+    everyone, priority = np.arange(len(images)), torch.rand(len(images), generator=generator).numpy()
     coder = Coder.fit(vision, images, generator)
     codes = coder.encode(images)
     graph = neighbour_graph(codes.cpu().numpy(), min(10, 1 + len(images) // classes // 4))
     parts = partition(graph, known, alone)
     answers = np.concatenate([known, parts[taught:].argmax(1)])
-    strangers = _strangers(graph, known, answers, np.pad(unfamiliarity[rows].cpu().numpy(), (taught, 0)))
+    untaught = _untaught(graph, known, answers, np.pad(unfamiliarity[rows].cpu().numpy(), (taught, 0)))
 
     # A rare style is an island, which a chance edge or two attach to any class. It is often a common style with one
     # more stroke, so a read-out learns each class's core with stray strokes, and judges the rest.
     typical = diffuse(graph, alone, steps=12, keep=0.1)[everyone, answers]
-    core = np.union1d(_sample(np.where(strangers, -1, answers), typical, CORE, MOST_IN_CORE, luck), everyone[:taught])
+    core = np.union1d(
+        _sample(np.where(untaught, -1, answers), typical, CORE, MOST_IN_CORE, priority), everyone[:taught]
+    )
     copies = coder.encode(deform(with_stray_stroke(images[core].repeat(2, 1, 1), generator), generator))
     targets = torch.from_numpy(answers[core]).to(labels).repeat(3)
     readout = Readout.fit(torch.cat([codes[core], copies]), targets, classes, generator)
@@ -146,10 +150,10 @@ def label_pile(
 
     # An image that is joined mostly to examples of other classes is left out, so that it cannot outvote the user.
     links = graph[:, :taught] @ alone[:taught]
-    usable = (everyone >= taught) & ~strangers & (links.sum(1) <= 2 * links[everyone, answers])
+    usable = (everyone >= taught) & ~untaught & (links.sum(1) <= 2 * links[everyone, answers])
     usable &= upright | (answers == alone.argmax(1))
     lead = np.diff(np.sort(beliefs)[:, -2:])[:, 0]
     # Of a large class, the images that the read-out found harder have more to teach.
-    luck = luck / np.sqrt(1.001 - judged[everyone, answers])
-    kept = _sample(np.where(usable, answers, -1), lead, share, MOST_KEPT, luck)
+    priority = priority / np.sqrt(1.001 - judged[everyone, answers])
+    kept = _sample(np.where(usable, answers, -1), lead, share, MOST_KEPT, priority)
     return torch.from_numpy(rows[kept - taught]).to(labels), torch.from_numpy(answers[kept]).to(labels)

@@ -7,19 +7,21 @@ import torch
 import torch.nn.functional as F
 from numpy.typing import ArrayLike
 
-from bsnn_lib.datasets.arrays import checked_images, unit_range
+from bsnn_lib.datasets.arrays import are_blank, checked_images, unit_range
 from bsnn_lib.imaging.chunks import single_precision
+from bsnn_lib.imaging.records import pixels_of
+from bsnn_lib.models.parameters import random_numbers
 from bsnn_lib.models.plus.model import BSNNPlus
-from bsnn_lib.models.plus.pathways import Vision
 from bsnn_lib.models.plus.retina import retina
 from bsnn_lib.models.plus.unlabelled.graph import Coder, diffuse, distinct, neighbour_graph
+from bsnn_lib.models.plus.vision import Vision
 from bsnn_lib.progress import progress
 
 CANDIDATES, COVERED = 2000, 3000  # how many images may be chosen, and how many stand for the pile
 
 
 @single_precision()
-def suggest(pile: ArrayLike, n: int, model: BSNNPlus | None = None, *, random_state: int = 0) -> np.ndarray:
+def suggest(pile: ArrayLike, n: int, model: BSNNPlus | None = None, *, random_state: int | None = 0) -> np.ndarray:
     """The indices of the `n` images most worth labelling, the best first. It needs no labels and no count of classes.
 
     Each is typical of a part of the pile that the earlier ones leave uncovered. With a fitted `model`, the parts that
@@ -29,12 +31,13 @@ def suggest(pile: ArrayLike, n: int, model: BSNNPlus | None = None, *, random_st
         raise ValueError(f"n must be a whole number of at least 1, not {n!r}")
     if model is not None and not isinstance(model, BSNNPlus):
         raise ValueError(f"model must be a fitted BSNNPlus, not {type(model).__name__}")
+    drawn = random_numbers(random_state).randint(2**31 - 1)
     images = checked_images(pile, allow_blank=True)
-    rows = np.flatnonzero(images.min((1, 2)) < images.max((1, 2)))
+    rows = np.flatnonzero(~are_blank(images))
     if len(rows) and model is not None:
         rows = rows[~model.holds(images[rows])]
     if len(rows):
-        step = 1 + 2**20 // images[0].size
+        step = 1 + 2**20 // pixels_of(images)[0].size
         chunks = progress(np.split(rows, range(step, len(rows), step)), "looking at the pile")
         seen = torch.cat([retina(torch.from_numpy(unit_range(images[some]))) for some in chunks])
         rows, seen = rows[kept := distinct(seen)], seen[kept]
@@ -43,7 +46,7 @@ def suggest(pile: ArrayLike, n: int, model: BSNNPlus | None = None, *, random_st
     if len(rows) == 1:
         return rows
 
-    generator = torch.Generator().manual_seed(random_state)
+    generator = torch.Generator().manual_seed(int(random_state if isinstance(random_state, Integral) else drawn))
     codes = Coder.fit(Vision.fit(seen, generator), seen, generator).encode(seen)
     graph = neighbour_graph(codes.numpy(), min(10, 2 + len(rows) // n // 2))
     # Noise that has diffused is alike at two images as far as walks from them overlap. The long walk tells the
