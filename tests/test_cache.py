@@ -20,14 +20,16 @@ from sklearn.svm import SVC
 
 import bsnn_lib
 from bsnn_lib import BSNN, HMAX, BSNNPlus, Neocognitron
+from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.datasets.mnist import quick_digits
+from bsnn_lib.imaging.records import SYMBOL
 from bsnn_lib.models.bsnn import episodic
 from bsnn_lib.models.peers.cnn import CNN
 from bsnn_lib.models.peers.scattering import scattering_plus
 from bsnn_lib.models.peers.svms import PixelSVM, hog_svm
 from bsnn_lib.study.paper.tables import table_runs
 from bsnn_lib.study.protocol import Study
-from bsnn_lib.study.running import cache, keys
+from bsnn_lib.study.running import cache, keys, tasks
 from bsnn_lib.study.running.cache import Job, run_cached
 from bsnn_lib.study.running.tasks import grid_of, run_tasks
 
@@ -105,10 +107,10 @@ def metric(truth, said):
 def test_an_edited_metric_deep_inside_a_search_is_never_answered_from_the_cache(tmp_path, monkeypatch, function):
     grid = {"model": [KNeighborsClassifier(1), DummyClassifier()]}
     search = {"it": GridSearchCV(Pipeline([("model", SVC())]), grid, scoring=make_scorer(function), cv=2)}
-    tasks = grid_of(search, POOL, {"held out": HELD_OUT}, [10], [100])
-    assert run_tasks(tasks, tmp_path).error[0] < 10
+    work = grid_of(search, POOL, {"held out": HELD_OUT}, [10], [100])
+    assert run_tasks(work, tmp_path).error[0] < 10
     monkeypatch.setitem(globals(), "SIGN", -1)
-    assert run_tasks(tasks, tmp_path).error[0] == 50
+    assert run_tasks(work, tmp_path).error[0] == 50
 
 
 def test_a_search_of_pinned_code_is_cached():
@@ -200,3 +202,14 @@ def test_one_process_joblib_and_a_late_single_dask_worker_agree(tmp_path, monkey
         np.testing.assert_array_equal(answers("dask"), expected)
         with cluster.get_client() as client:
             assert list(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == [2]
+
+
+def test_our_models_get_records_and_others_their_ink(monkeypatch):
+    records = np.zeros(len(POOL.y), SYMBOL)
+    records["ink"][:, 2:30, 2:30] = POOL.X
+    symbols, given = Labelled(records, POOL.y), []
+    monkeypatch.setattr(tasks, "fit_job", lambda model, X, y, pile: given.append(X) or Job(tasks.fit, model, X, y))
+    models = {"ours": HMAX(), "searched": GridSearchCV(HMAX(), {}, cv=2), "foreign": SVC(), "HOG": hog_svm()}
+    assert (run_tasks(grid_of(models, symbols, {"same": symbols}, [5], [100]), None).error < 15).all()
+    assert given[0].dtype == given[1].dtype == SYMBOL
+    assert given[2].shape == (10, 1024) and given[3].arguments[1].shape == (10, 32, 32)

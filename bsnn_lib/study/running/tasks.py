@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from bsnn_lib.datasets.arrays import Labelled
+from bsnn_lib.imaging.records import pixels_of
 from bsnn_lib.models.base import ImageClassifier
 from bsnn_lib.models.bsnn.episodic import CDBN
 from bsnn_lib.models.peers.features import ImageFeatures
@@ -77,7 +78,7 @@ def _input_for(model: Any, X: np.ndarray) -> np.ndarray:
     """Our models get what they were given, records too. Any other gets the ink, as images or as rows."""
     if isinstance(model.estimator if isinstance(model, BaseSearchCV) else model, ImageClassifier):
         return X
-    ink = X["ink"] if X.dtype.names else X
+    ink = pixels_of(X)
     return ink if _takes_images(model) else ink.reshape(len(ink), -1)
 
 
