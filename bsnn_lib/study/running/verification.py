@@ -16,15 +16,17 @@ from bsnn_lib.study.statistics import FAILS, HOLDS, interval
 AGREES, DISAGREES, CANNOT_COMPARE = 0, 1, 3  # exit statuses; 2 is that of a mistyped command
 NEGLIGIBLE = 0.3  # points of error
 STANDARD_ERRORS = 4  # Chance goes this far about once in 15,000 comparisons.
-OF_VALUE, OF_COLUMN = 0.25, 0.1  # the tolerance of a number that has no interval
+# A number without an interval may move by a share of itself, plus some points: the quick profile tests few images.
+OF_VALUE, POINTS = 0.25, {"quick": 4, "full": 2}
+SHARES = "^(?:share|weight)"  # columns in 0..1, which get an eighth of those points
 SETTINGS = ("per_class", "size", "n_test")  # These columns help to name a row, wherever they stand.
 UNSTABLE = ("choice", "choice_p")  # Which of many weak effects is the strongest can change with any rounding.
 LISTED = 5  # faults of each table
 TOLERANCES = f"""Tolerances:
-  a cell of runs.csv, or the paired difference between two models: the smaller of its own 95% interval and
-    {STANDARD_ERRORS} standard errors of the published seeds, but at least {NEGLIGIBLE} points
+  a cell of runs.csv, or the paired difference between two models: {STANDARD_ERRORS} standard errors of the published
+    seeds or, with three seeds in common, its own 95% interval if that is smaller; at least {NEGLIGIBLE} points
   a mean of three or more seeds: its published interval, or the table's median one, times 1.5
-  any other number: {OF_VALUE:.0%} of it, plus {OF_COLUMN:.0%} of the largest in its column
+  any other number: {OF_VALUE:.0%} of it, plus {POINTS["full"]} points, or {POINTS["quick"]} in the quick profile
   in those other tables, one number in twenty may go three times as far, and one verdict in five may change, but none
     to its opposite"""
 
@@ -40,20 +42,21 @@ class Outcome:
 
 def drift(ours: pd.Series, theirs: pd.Series, least_spread: float, comparisons: int) -> tuple[float, float]:
     """How far our values, one a seed, lie from theirs on average, and how far chance can take them."""
-    spread, shared = np.fmax(theirs.std(), least_spread), ours.index.intersection(theirs.index)
+    spread = np.fmax(theirs.std(), least_spread * (len(theirs) < 3))
+    shared = ours.index.intersection(theirs.index)
     if shared.empty:
         mean, chance = ours.mean() - theirs.mean(), STANDARD_ERRORS * spread * (1 / len(ours) + 1 / len(theirs)) ** 0.5
     else:
         # Another processor can move a run as far as another seed would, but not all the seeds one way.
         mean, _, high = interval(ours[shared] - theirs[shared], comparisons)
-        chance = np.fmin(high - mean, STANDARD_ERRORS * spread / len(shared) ** 0.5)
+        chance = np.fmin(high - mean if len(shared) >= 3 else np.inf, STANDARD_ERRORS * spread / len(shared) ** 0.5)
     return mean, np.fmax(chance, NEGLIGIBLE)
 
 
 def _least_spread(errors: pd.DataFrame, n_test: int) -> float:
-    """Two seeds can agree by chance. Half the standard error of counting mistakes then stands for their spread."""
-    share = errors.mean(axis=None) / 100
-    return 50 * (share * (1 - share) / n_test) ** 0.5
+    """Two seeds can agree by chance. The standard error of counting mistakes then stands for their spread."""
+    share = max(errors.mean(axis=None) / 100, 0.03)
+    return 100 * (share * (1 - share) / n_test) ** 0.5
 
 
 def compare_runs(ours: pd.DataFrame, theirs: pd.DataFrame) -> Outcome:
@@ -72,7 +75,7 @@ def compare_runs(ours: pd.DataFrame, theirs: pd.DataFrame) -> Outcome:
         for first, second in combinations(some.model.unique(), 2):
             if sizes := list(other[first].columns.intersection(other[second].columns)):
                 gaps = ((e[first][sizes] - e[second][sizes]).mean(axis=1, skipna=False) for e in (mine, other))
-                least = _least_spread(other[[first, second]], n_test * len(sizes))
+                least = _least_spread(other[[first, second]], n_test * len(sizes)) * 2**0.5
                 cases.append((f"{first} less {second}, {dataset}", *gaps, least))
     faults = [f"{run.model}, {run.dataset}: no error" for run in ours[ours.error.isna()].itertuples()]
     for name, mine, other, least in cases:
@@ -96,9 +99,10 @@ def _keys(table: pd.DataFrame) -> list[str]:
     return [column for place, column in enumerate(columns) if place < count or column in SETTINGS]
 
 
-def _tolerances(ours: pd.DataFrame, theirs: pd.DataFrame, experiment: bool) -> pd.DataFrame:
-    numbers = theirs.select_dtypes("number").drop(columns="seeds", errors="ignore")
-    allowed = OF_VALUE * numbers.abs() + OF_COLUMN * numbers.abs().max()
+def _tolerances(ours: pd.DataFrame, theirs: pd.DataFrame, experiment: bool, points: float) -> pd.DataFrame:
+    numeric = theirs.select_dtypes("number").columns.intersection(ours.select_dtypes("number").columns)
+    numbers = theirs[numeric].drop(columns="seeds", errors="ignore")
+    allowed = OF_VALUE * numbers.abs() + np.where(numbers.columns.str.contains(SHARES), points / 8, points)
     value = next((column for column in ("mean", "difference") if column in theirs), None)
     if value and "ci_high" in theirs:
         half = np.maximum(theirs.ci_high - theirs[value], theirs[value] - theirs.ci_low)
@@ -118,7 +122,7 @@ def _opposite(one: object, other: object) -> bool:
     return {str(verdict).partition(" than ")[0] for verdict in (one, other)} in ({HOLDS, FAILS}, {"better", "worse"})
 
 
-def compare_tables(ours: pd.DataFrame, theirs: pd.DataFrame, experiment: bool) -> Outcome:
+def compare_tables(ours: pd.DataFrame, theirs: pd.DataFrame, experiment: bool, profile: str = "full") -> Outcome:
     """Row by row. A standard run must have every published row, whereas an experiment may have any."""
     if experiment and "seeds" not in theirs:
         return Outcome("", [], "its numbers depend on the parameters, which this run changed")
@@ -129,7 +133,7 @@ def compare_tables(ours: pd.DataFrame, theirs: pd.DataFrame, experiment: bool) -
     faults = [] if experiment else [f"{row}: this row is missing" for row in theirs.index.difference(ours.index)]
     rows = theirs.index.intersection(ours.index)
     ours, theirs = (table.loc[rows].drop(columns=keys + unstable) for table in (ours, theirs))
-    allowed = _tolerances(ours, theirs, experiment)
+    allowed = _tolerances(ours, theirs, experiment, POINTS[profile])
     judged = allowed < np.inf
     if not (judged.any(axis=None) or faults):
         return Outcome("", [], "it shares no row of three or more seeds with the published table")
@@ -168,7 +172,8 @@ def _against_own_runs(table: pd.DataFrame, runs: pd.DataFrame) -> list[str]:
     ]
 
 
-def _outcome(path: Path, reference: Path, experiment: bool) -> Outcome:
+def _outcome(path: Path, profile: str, experiment: bool) -> Outcome:
+    reference = reference_of(profile) / path.name
     if path.name.startswith("bench"):
         return Outcome("", [], "timings depend on the machine")
     if not (path.exists() and reference.exists()):
@@ -177,7 +182,7 @@ def _outcome(path: Path, reference: Path, experiment: bool) -> Outcome:
     ours = read_table(path, like=theirs)
     if path.name == "runs.csv":
         return compare_runs(ours, theirs)
-    outcome = compare_tables(ours, theirs, experiment)
+    outcome = compare_tables(ours, theirs, experiment, profile)
     for dataset in (name for name, paper in PAPER.items() if path.stem == f"table{paper.number}"):
         if path.with_name("runs.csv").exists():
             runs = read_table(path.with_name("runs.csv"))
@@ -189,7 +194,7 @@ def verify(folder: Path) -> tuple[int, list[str]]:
     """The exit status for the run in this folder, and the reasons in words."""
     folder = folder.expanduser().absolute()
     manifest, made = read_manifest(folder), {path.name for path in folder.glob("[!.]*.csv")}
-    profile = manifest.get("profile") or ("quick" if folder.name.startswith("quick") else "full")
+    profile = "quick" if str(manifest.get("profile", folder.name)).startswith("quick") else "full"
     if not made:
         return CANNOT_COMPARE, [f"Cannot compare: {folder} holds no tables. Run `bsnn run` first."]
     skipped: dict[str, list[str]] = {}
@@ -199,7 +204,7 @@ def verify(folder: Path) -> tuple[int, list[str]]:
     damaged |= {f"  {name} is missing, though the run wrote it" for name in recorded - made}
     for name in sorted(made | {path.name for path in reference.glob("*.csv")}):
         try:
-            outcome = _outcome(folder / name, reference / name, holds_experiment(manifest))
+            outcome = _outcome(folder / name, profile, holds_experiment(manifest))
         except TableError as error:
             damaged.add(f"  {error}")
             continue
