@@ -24,7 +24,7 @@ def test_only_the_png_has_the_title_and_profile(tmp_path, monkeypatch):
     monkeypatch.setattr(plots, "display", lambda image, metadata: shown.append((image.alt, metadata)))
     for profile, title in ("quick", "One title"), ("full", "Another"):
         figure = plots.gallery({"row": [np.eye(3)]}, title)
-        plots.show(SimpleNamespace(profile=profile, folder=tmp_path / profile), figure, "name", alt="a diagonal")
+        plots.show(SimpleNamespace(label=profile, folder=tmp_path / profile), figure, "name", alt="a diagonal")
     pngs, pdfs = ([path.read_bytes() for path in tmp_path.glob(f"*/figures/name.{kind}")] for kind in ("png", "pdf"))
     assert pngs[0] != pngs[1] and pdfs[0] == pdfs[1]
     assert b"/FontFile2" in pdfs[0] and b"CreationDate" not in pdfs[0]

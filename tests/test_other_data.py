@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +9,8 @@ from PIL import Image
 
 from bsnn_lib.datasets import mnist
 from bsnn_lib.datasets.download import DataError
-from bsnn_lib.study import other_data
-from bsnn_lib.study.other_data import pool_and_test
+from bsnn_lib.study import protocol
+from bsnn_lib.study.other_data import other_data
 
 X, y = mnist.quick_digits().validation.take(slice(40))
 
@@ -20,7 +19,7 @@ X, y = mnist.quick_digits().validation.take(slice(40))
 def study(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(mnist, "FASHION_MIRRORS", ())
-    return SimpleNamespace(data_dir=None, choose=lambda quick, full: quick)
+    return protocol.Study()
 
 
 def write_idx(folder):
@@ -38,31 +37,31 @@ def test_each_kind_of_path_gives_its_own_test_set_or_holds_one_out(study, tmp_pa
     write_idx(tmp_path / "idx")
     np.savez("both.npz", x_train=X[:30], y_train=y[:30], X_test=X[30:], y_test=y[30:])
     for path in "idx", "both.npz":
-        pool, test = pool_and_test(study, path)
+        _, pool, test = other_data(study, path)
         assert np.array_equal(pool.X, X[:30]) and np.array_equal(test.X, X[30:]) and np.array_equal(test.y, y[30:])
     np.savez("one.npz", X=X, y=y)
-    pool, test = pool_and_test(study, "one.npz")
+    _, pool, test = other_data(study, "one.npz")
     assert len(pool.y) == 30 and sorted(test.y) == list(range(10))
 
 
 def test_class_folders_beside_the_notebooks_are_found(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(other_data, "NOTEBOOKS", tmp_path / "notebooks")
+    monkeypatch.setattr(protocol, "NOTEBOOKS", tmp_path / "notebooks")
     for number in np.flatnonzero(y < 2):
         (folder := tmp_path / "notebooks" / "mine" / f"digit {y[number]}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(X[number]).save(folder / f"{number}.png")
-    pool, test = pool_and_test(study, "mine")
+    _, pool, test = other_data(study, "mine")
     assert len(pool.y) == 6 and test.y.tolist() == ["digit 0", "digit 1"]
 
 
 def test_fashion_mnist_is_verified_in_the_data_folder_and_else_downloaded(study, tmp_path, monkeypatch):
     study.data_dir = tmp_path / "held"
     with pytest.raises(DataError, match="could not download"):
-        pool_and_test(study, "fashion-mnist")
+        other_data(study, "fashion-mnist")
     checksums = write_idx(study.data_dir / "fashion-mnist")
     with pytest.raises(DataError, match="not the expected file"):
-        pool_and_test(study, "fashion-mnist")
+        other_data(study, "fashion-mnist")
     monkeypatch.setattr(mnist, "FASHION_SHA256", checksums)
-    assert np.array_equal(pool_and_test(study, "fashion-mnist")[1].X, X[30:])
+    assert np.array_equal(other_data(study, "fashion-mnist").test.X, X[30:])
 
 
 @pytest.mark.parametrize(
@@ -78,9 +77,9 @@ def test_fashion_mnist_is_verified_in_the_data_folder_and_else_downloaded(study,
 def test_bad_arrays_are_named(study, arrays, message):
     np.savez("bad.npz", **arrays)
     with pytest.raises(ValueError, match=message):
-        pool_and_test(study, "bad.npz")
+        other_data(study, "bad.npz")
 
 
 def test_an_unknown_name_lists_the_known_ones(study):
     with pytest.raises(FileNotFoundError, match="fashion-mnist, omniglot"):
-        pool_and_test(study, "fashion")
+        other_data(study, "fashion")

@@ -1,6 +1,8 @@
 """The data that a notebook's `dataset` names: a public set, an .npz file, IDX files, or class folders."""
 
+from contextlib import chdir
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,10 +11,10 @@ from bsnn_lib.datasets.mnist import fashion, idx_array
 from bsnn_lib.datasets.omniglot import ALPHABETS, korean
 from bsnn_lib.study.comparison import hold_out
 from bsnn_lib.study.protocol import Study
-from bsnn_lib.study.running.shipped import NOTEBOOKS
 from bsnn_lib.teaching.reading import read_images
 
-NAMED = {"fashion-mnist": "Fashion-MNIST", "omniglot": "Omniglot's Korean"}
+PUBLIC, OWN = {"fashion-mnist": "Fashion-MNIST", "omniglot": "Omniglot's Korean alphabet"}, "own"
+TITLES = PUBLIC | {OWN: "your data"}
 IDX_FILES = {
     "x": "*train-images*",
     "y": "*train-labels*",
@@ -21,22 +23,28 @@ IDX_FILES = {
 }
 
 
-def pool_and_test(study: Study, dataset: str) -> tuple[Labelled, Labelled]:
-    """Images to draw from and to test on. A path is sought here, then beside the notebooks, and wins over a name.
+class OtherData(NamedTuple):
+    name: str  # one of TITLES
+    pool: Labelled
+    test: Labelled
 
-    A named set is tested on at most 2,000 images.
-    """
-    given = Path(str(dataset)).expanduser()
-    for path in given.absolute(), NOTEBOOKS / given:
-        if path.exists():
-            return _stored_at(path)
-    if dataset not in NAMED:
-        raise FileNotFoundError(f"{given.absolute()}: no such file or folder, nor one of the names {', '.join(NAMED)}")
-    # A data folder need not hold these: what it lacks is downloaded.
-    held = study.data_dir and (study.data_dir / dataset / (ALPHABETS if dataset == "omniglot" else "")).exists()
+
+def other_data(study: Study, dataset: str) -> OtherData:
+    """The data at a path or, where there is none, the public set of that name."""
+    if (path := study.locate(dataset)).exists():
+        return OtherData(OWN, *_stored_at(path))
+    if dataset not in PUBLIC:
+        raise FileNotFoundError(f"{path}: no such file or folder, nor one of the names {', '.join(PUBLIC)}")
+    return public_data(study, dataset)
+
+
+def public_data(study: Study, name: str) -> OtherData:
+    """It is downloaded unless the run's data folder holds it, and tested on at most 2,000 images."""
+    held = study.data_dir and (study.data_dir / name / (ALPHABETS if name == "omniglot" else "")).exists()
     data_dir = study.data_dir if held else None
-    pool, test = hold_out(korean(data_dir)) if dataset == "omniglot" else fashion(data_dir)
-    return pool, test.take(slice(study.choose(quick=500, full=2000)))
+    with chdir(study.home):  # A download goes to ./data.
+        pool, test = hold_out(korean(data_dir)) if name == "omniglot" else fashion(data_dir)
+    return OtherData(name, pool, test.take(slice(study.choose(quick=500, full=2000))))
 
 
 def _stored_at(path: Path) -> tuple[Labelled, Labelled]:

@@ -64,7 +64,7 @@ STYLES: dict[str, tuple[Any, str, str]] = {
 def show(study: Study, figure: Figure, name: str, alt: str) -> None:
     """Write figures/NAME.png, and NAME.pdf without the `suptitle` and profile. Display the PNG, described by `alt`."""
     png, pdf = BytesIO(), BytesIO()
-    stamp = figure.text(1, -0.01, f"{study.profile} profile", ha="right", va="top", size=7, color="dimgrey")
+    stamp = figure.text(1, -0.01, study.label, ha="right", va="top", size=7, color="dimgrey")
     figure.savefig(png, format="png", dpi=180, bbox_inches="tight")
     stamp.remove()
     figure.suptitle("")

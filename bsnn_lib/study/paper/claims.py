@@ -1,134 +1,156 @@
-"""The paper's testable claims, each as a difference that it says is negative, and the runs that test them."""
+"""The paper's testable claims and our controls, each as a difference that should be negative. See docs/verdicts.md."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
-from bsnn_lib.models.bsnn.model import BSNN
-from bsnn_lib.study.paper.measures import feature_measures
-from bsnn_lib.study.paper.printed import INTEGRATED, PAPER, RESELECTED, ROWS, printed_errors
-from bsnn_lib.study.paper.tables import paper_models, table_runs
-from bsnn_lib.study.protocol import Study
-from bsnn_lib.study.running.tasks import Task, fit_job, grid_of
+from bsnn_lib.study.paper.evidence import CLASSIC, CUMULATIVE, NO_RECALL, RANDOM
+from bsnn_lib.study.paper.printed import (
+    INTEGRATED,
+    LAYER1,
+    LAYER2,
+    PAPER,
+    POSITION16,
+    POSITION64,
+    RESELECTED,
+    ROWS,
+    SEMANTIC,
+    SMOOTHED,
+    TUNED,
+    printed_errors,
+)
 
-LAYER1, LAYER2, SEMANTIC, POSITION16, POSITION64, RELATION = ROWS.values()
-CONTROL = "random episodic features"  # as many as there are semantic ones
-Errors = Callable[[str, str], pd.Series]  # (dataset, row) to its values by per_class and seed
+BEST_PATHWAY, PRINTED = "the best fused pathway", "the paper's integrated error"
+TOLERATED = 1.5  # times the error on unchanged digits
+Cell = tuple[str, str]  # a data set and a row
 
 
 class Claim(NamedTuple):
+    """The errors in `lower` add up to less than `factor` times those in `higher`, plus `margin`."""
+
     text: str
     source: str
-    difference: Callable[[Errors], pd.Series]
+    lower: Sequence[Cell]
+    higher: Sequence[Cell]
+    factor: float = 1
+    margin: float = 0
 
 
-def _in_table(dataset: str, fused: Sequence[str]) -> list[Claim]:
-    paper = PAPER[dataset]
-
-    def claim(text: str, section: str, difference: Callable[[Errors], pd.Series]) -> Claim:
-        return Claim(f"{text}, on {paper.title}", f"{section}Table {paper.number}", difference)
-
-    def beats(text: str, section: str, better: str, worse: str) -> Claim:
-        return claim(text, section, lambda error: error(dataset, better) - error(dataset, worse))
-
-    def fusion(error: Errors) -> pd.Series:
-        pathways = [alone for name in fused if len(alone := error(dataset, ROWS[name]))]
-        return error(dataset, INTEGRATED) - min(pathways, key=pd.Series.mean, default=np.nan)
-
-    def reached(error: Errors) -> pd.Series:
-        printed = pd.Series(paper.errors[INTEGRATED], paper.sizes)
-        return error(dataset, INTEGRATED).sub(printed, level="per_class")
-
+def _beats(dataset: str, title: str, comparisons: Sequence[tuple[str, str, str, str]]) -> list[Claim]:
     return [
-        claim("The error rates are reached or beaten", "", reached),
-        beats("Two CDBN layers beat one", "", LAYER2, LAYER1),
-        beats("Semantic features beat the two-layer CDBN", "section IV-D, ", SEMANTIC, LAYER2),
-        beats("16 PNeurons improve on semantic features", "section IV-D, ", POSITION16, SEMANTIC),
-        beats("64 PNeurons improve on semantic features", "section IV-D, ", POSITION64, SEMANTIC),
-        beats("64 PNeurons beat 16", "", POSITION64, POSITION16),
-        claim("Fusion beats every fused pathway", "section III-E, ", fusion),
-        beats("BSNN beats the two-layer CDBN", "section IV-D, ", INTEGRATED, LAYER2),
-        beats("BSNN beats HMAX", "section IV-D, ", INTEGRATED, "HMAX 1999"),
+        Claim(f"{text}, on {title}", source, [(dataset, better)], [(dataset, worse)])
+        for text, source, better, worse in comparisons
     ]
 
 
-def _harm(error: Errors, row: str) -> pd.Series:
-    """What the perturbations add to a row's error."""
-    return error("ambiguous", row) - error("mnist", row)
-
-
-def _control(dataset: str) -> Claim:
-    text = f"Semantic features beat as many {CONTROL}, on {PAPER[dataset].title}"
-    return Claim(text, "section IV-B; the control is ours", lambda e: e(dataset, SEMANTIC) - e(dataset, CONTROL))
-
-
-def claims_of(model: BSNN) -> list[Claim]:
-    """The claims, less any whose sign the paper's own table contradicts on average over its sizes."""
-    fused, both = model.fused.split("+"), "Tables 1 and 2"
-    claims = [
-        *_in_table("mnist", fused),
-        _control("mnist"),
-        *_in_table("ambiguous", fused),
-        Claim(
-            "Re-selection helps, on ambiguous MNIST",
-            "section IV-D2, Table 2",
-            lambda error: error("ambiguous", RESELECTED) - error("ambiguous", INTEGRATED),
-        ),
-        Claim("The CNN's perturbations transfer to the CDBN", f"section IV-C, {both}", lambda e: -_harm(e, LAYER2)),
-        Claim("The CNN's perturbations transfer to HMAX", f"section IV-D2, {both}", lambda e: -_harm(e, "HMAX 1999")),
-        Claim(
-            "Perturbations harm BSNN less than the CDBN",
-            f"section V, {both}",
-            lambda error: _harm(error, INTEGRATED) - _harm(error, LAYER2),
-        ),
-        *_in_table("faces", fused),
-        _control("faces"),
-        Claim(
-            "Semantic features are less alike than episodic ones",
-            "section IV-B",
-            lambda measure: measure("features", "semantic likeness") - measure("features", "episodic likeness"),
-        ),
-        Claim("Layer 2 keeps most of the image", "section IV-A", lambda e: e("features", "image lost") - 50),
+def table_claims(dataset: str, title: str, table: str = "Table 1") -> list[Claim]:
+    """What the paper says of the rows of any of its tables."""
+    text = f"section IV-D, {table}"
+    comparisons = [
+        ("The error rates are reached or beaten", table, INTEGRATED, PRINTED),
+        ("Two CDBN layers beat one", table, LAYER2, LAYER1),
+        ("Semantic features beat the two-layer CDBN", text, SEMANTIC, LAYER2),
+        ("16 PNeurons improve on semantic features", text, POSITION16, SEMANTIC),
+        ("64 PNeurons improve on semantic features", text, POSITION64, SEMANTIC),
+        ("64 PNeurons beat 16", table, POSITION64, POSITION16),
+        ("Fusion beats every fused pathway", f"section III-E, {table}", INTEGRATED, BEST_PATHWAY),
+        ("BSNN beats the two-layer CDBN", text, INTEGRATED, LAYER2),
+        ("BSNN beats HMAX 1999", text, INTEGRATED, "HMAX 1999"),
     ]
-    return [claim for claim in claims if not paper_difference(claim) > 0]
+    return _beats(dataset, title, comparisons)
+
+
+def table_controls(dataset: str, title: str) -> list[Claim]:
+    comparisons = [
+        ("Smoothing helps the CDBN", SMOOTHED, LAYER2),
+        ("BSNN beats the smoothed CDBN", INTEGRATED, SMOOTHED),
+        ("BSNN beats the tuned two-layer CDBN", INTEGRATED, TUNED[LAYER2]),
+        ("BSNN beats the tuned smoothed CDBN", INTEGRATED, TUNED[SMOOTHED]),
+        ("Two tuned CDBN layers beat one", TUNED[LAYER2], TUNED[LAYER1]),
+        ("BSNN beats HMAX 2007", INTEGRATED, "HMAX 2007"),
+        ("BSNN beats the modern Neocognitron", INTEGRATED, "Neocognitron (modern)"),
+        ("Semantic features beat as many random episodic ones", SEMANTIC, RANDOM),
+        ("Semantic features with layer 2 built in beat it", CUMULATIVE[SEMANTIC], LAYER2),
+        ("64 PNeurons with both built in improve on those", CUMULATIVE[POSITION64], CUMULATIVE[SEMANTIC]),
+    ]
+    return _beats(dataset, title, [(text, "our control", better, worse) for text, better, worse in comparisons])
+
+
+def completed(runs: pd.DataFrame, fused: str) -> pd.DataFrame:
+    """The runs, with the two rows that claims derive from them and from the paper."""
+    pathways = runs[runs.model.isin([ROWS[name] for name in fused.split("+")])]
+    means = pathways.groupby(["dataset", "model"], as_index=False).error.mean()
+    best = pathways.merge(means.sort_values("error").drop_duplicates("dataset")[["dataset", "model"]])
+    printed = runs[["dataset", "model", "per_class", "seed"]].merge(printed_errors().query("model == @INTEGRATED"))
+    return pd.concat([runs, best.assign(model=BEST_PATHWAY), printed.assign(model=PRINTED)], ignore_index=True)
+
+
+def cells_of(runs: pd.DataFrame, claim: Claim) -> pd.DataFrame:
+    """The errors of a claim's cells, `lower` first, by size and seed. Empty if these runs cannot test the claim."""
+    columns = [
+        runs[(runs.dataset == dataset) & (runs.model == row)].set_index(["per_class", "seed"]).error
+        for dataset, row in (*claim.lower, *claim.higher)
+    ]
+    return pd.concat(columns, axis=1, ignore_index=True).dropna()
 
 
 def differences(runs: pd.DataFrame, claim: Claim) -> pd.Series:
-    """One paired difference a seed, averaged over the sizes. It is empty if these runs cannot test the claim."""
-
-    def error(dataset: str, row: str) -> pd.Series:
-        return runs[(runs.dataset == dataset) & (runs.model == row)].set_index(["per_class", "seed"]).error
-
-    return claim.difference(error).dropna().groupby("seed").mean()
+    """One paired difference a seed, averaged over the sizes."""
+    weights = np.repeat([1, -claim.factor], [len(claim.lower), len(claim.higher)])
+    return (cells_of(runs, claim) @ weights - claim.margin).groupby("seed").mean()
 
 
-def paper_difference(claim: Claim) -> float:
-    return differences(printed_errors().assign(seed=0), claim).mean()
+def printed_runs(fused: str) -> pd.DataFrame:
+    return completed(printed_errors().assign(seed=0), fused)
 
 
-def side_evidence(study: Study, tasks: Sequence[Task]) -> pd.DataFrame:
-    """What the tables lack, for each BSNN task: block 2's control and, on digits, the measures of its features."""
-    controls = [task._replace(model=clone(task.model).set_params(grouping="random")) for task in tasks]
-    runs = study.runs(controls)
-    frames = [runs[runs.model == SEMANTIC].assign(model=CONTROL)]
-    on_digits = [(task, name) for task in tasks for name in task.tests if name.endswith("mnist")]
-    jobs = [
-        (fit_job(study.seeded(task.model, task.seed), *task.train, task.unlabelled), task.tests[name].X[:200])
-        for task, name in on_digits
-    ]
-    for (task, name), measured in zip(on_digits, study.map(feature_measures, jobs), strict=True):
-        where = {"dataset": name.replace("mnist", "features"), "per_class": 0, "seed": task.seed}
-        frames.append(pd.DataFrame({"model": list(measured), "error": list(measured.values())} | where))
-    return pd.concat(frames)
-
-
-def evidence(study: Study) -> pd.DataFrame:
-    """Every run that a claim needs, under the run's own settings. The side evidence is at the smallest size."""
-    runs, tasks = [table_runs(study, dataset, paper_models(study)) for dataset in PAPER], []
-    for dataset, (pool, _, test) in {"mnist": study.digits, "faces": study.faces}.items():
-        sizes = study.sizes or PAPER[dataset].sizes
-        tasks += grid_of({"": study.bsnn()}, pool, {dataset: test}, sizes[:1], study.seeds)
-    return pd.concat([*runs, side_evidence(study, tasks)], ignore_index=True)
+_BOTH, _TUTORIAL = "Tables 1 and 2", "the Neocognitron tutorial"
+_VICTIMS = {"the CDBN": LAYER2, "HMAX 1999": "HMAX 1999"}
+_STATED = [
+    *(claim for name, table in PAPER.items() for claim in table_claims(name, table.title, f"Table {table.number}")),
+    Claim("Recalled images help, on MNIST", "section III-B", [("mnist", INTEGRATED)], [("mnist", NO_RECALL)]),
+    *_beats("ambiguous", "ambiguous MNIST", [("Re-selection helps", "section IV-D2, Table 2", RESELECTED, INTEGRATED)]),
+    *(
+        Claim(f"The CNN's perturbations harm {name}", f"section IV-D2, {_BOTH}", [("mnist", row)], [("ambiguous", row)])
+        for name, row in _VICTIMS.items()
+    ),
+    Claim(
+        "Perturbations harm BSNN less than the CDBN",
+        f"abstract, section V, {_BOTH}",
+        [("ambiguous", INTEGRATED), ("mnist", LAYER2)],
+        [("mnist", INTEGRATED), ("ambiguous", LAYER2)],
+    ),
+    Claim(
+        "Semantic features are less alike than episodic ones",
+        "section IV-B",
+        [("features", "semantic likeness")],
+        [("features", "episodic likeness")],
+    ),
+    Claim("Layer 2 keeps most of the image", "section IV-A", [("features", "image lost")], [], margin=50),
+    *(
+        Claim(
+            f"The Neocognitron recognises {change} digits",
+            _TUTORIAL,
+            [(change, CLASSIC)],
+            [("unchanged", CLASSIC)],
+            TOLERATED,
+        )
+        for change in ("shifted", "shrunk", "enlarged")
+    ),
+]
+_PRINTED = printed_runs("+".join(ROWS))
+# Where the paper's own table says the opposite on average, it makes no claim.
+CLAIMS = [claim for claim in _STATED if not differences(_PRINTED, claim).mean() > 0]
+CONTROLS = [
+    *(control for name, table in PAPER.items() for control in table_controls(name, table.title)),
+    *(
+        Claim(text.format(name), "our control", [(lower, row)], [(higher, row)])
+        for name, row in _VICTIMS.items()
+        for text, lower, higher in [
+            ("Another digit's perturbation harms {}", "mnist", "borrowed"),
+            ("A digit's own perturbation harms {} more than another's", "borrowed", "ambiguous"),
+        ]
+    ),
+]

@@ -12,8 +12,13 @@ ROWS = {  # each pathway's row
     "position64": "BSNN (64 PNeurons)",
     "relation": "BSNN (RNeurons)",
 }
+LAYER1, LAYER2, SEMANTIC, POSITION16, POSITION64, RELATION = ROWS.values()
 INTEGRATED, RESELECTED = "BSNN Integrated", "BSNN after Re-selection"
 STAGES = ROWS | {"integrated": INTEGRATED, "reselected": RESELECTED}
+# The rows that we add as controls
+SMOOTHED, LITERAL, BEST_CLOSENESS = "Smoothed CDBN", "BSNN, near-literal", "Re-selection, best closeness"
+CDBN_ROWS = {LAYER1: "layer1", LAYER2: "layer2", SMOOTHED: "smoothed"}
+TUNED = {row: f"{row}, tuned" for row in CDBN_ROWS}
 
 
 class PaperTable(NamedTuple):

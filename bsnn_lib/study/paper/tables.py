@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bsnn_lib.atomic import write
@@ -12,64 +13,116 @@ from bsnn_lib.models.neocognitron.model import Neocognitron
 from bsnn_lib.models.plus.model import BSNNPlus
 from bsnn_lib.study.comparison import Comparison
 from bsnn_lib.study.layout import latex, wide, with_interval
+from bsnn_lib.study.other_data import OWN, TITLES, OtherData
 from bsnn_lib.study.outputs import side_by_side, write_table
-from bsnn_lib.study.paper.printed import PAPER, printed_errors
+from bsnn_lib.study.paper.controls import CDBNClassifier, borrowed
+from bsnn_lib.study.paper.printed import BEST_CLOSENESS, CDBN_ROWS, LITERAL, PAPER, SMOOTHED, TUNED, printed_errors
+from bsnn_lib.study.paper.tuned import BEST_LOOK, CHOSEN, NEAR_LITERAL
 from bsnn_lib.study.protocol import Study
 from bsnn_lib.study.running.shipped import published
-from bsnn_lib.study.running.tasks import grid_of
+from bsnn_lib.study.running.tasks import Task, grid_of
 
 
 def paper_models(study: Study) -> dict[str, Any]:
     return {"HMAX 1999": HMAX("1999"), "": study.bsnn()}  # BSNN's rows have their own names.
 
 
-def table_models(study: Study) -> dict[str, Any]:
-    return paper_models(study) | {
+def control_models(study: Study, dataset: str) -> dict[str, Any]:
+    """The rows that show where BSNN's results come from. Other data get the readings that were chosen on digits."""
+    models: dict[str, Any] = {SMOOTHED: CDBNClassifier(study.bsnn())}
+    for row, reading in CHOSEN.get(dataset, CHOSEN["mnist"]).items():
+        models[TUNED[row]] = CDBNClassifier(study.bsnn(**reading), CDBN_ROWS[row])
+    if dataset == "ambiguous":
+        models[BEST_CLOSENESS] = study.bsnn(**BEST_LOOK | study.settings | {"reselect": True})
+    elif dataset != "faces":
+        models[LITERAL] = study.bsnn(**NEAR_LITERAL)
+    return models
+
+
+def table_models(study: Study, dataset: str) -> dict[str, Any]:
+    peers = {
         "HMAX 2007": HMAX("2007"),
         "Neocognitron (classic)": Neocognitron("classic"),
         "Neocognitron (modern)": Neocognitron("modern"),
         "BSNNPlus": BSNNPlus(),
     }
+    return paper_models(study) | control_models(study, dataset) | peers
+
+
+def _affordable(study: Study, tasks: list[Task]) -> list[Task]:
+    """Each tuned row needs a block 1 of its own, so it runs only at the smallest size, for which it was tuned.
+
+    The quick profile gives those rows and the near-literal one a single fit.
+    """
+    smallest, quick = min(len(task.train.y) for task in tasks), study.profile == "quick" and len(study.seeds) <= 2
+    costly = [*TUNED.values(), LITERAL] if quick else TUNED.values()
+    seeds = study.seeds[:1] if quick else study.seeds
+    return [task for task in tasks if task.name not in costly or (len(task.train.y) == smallest and task.seed in seeds)]
+
+
+def table_tasks(study: Study, dataset: str, models: Mapping[str, Any], sizes: slice = slice(None)) -> list[Task]:
+    """Tables 1 and 2 test the same fitted models, and each seed has its own attack. "borrowed" is its control."""
+    pool, _, test = study.faces if dataset == "faces" else study.digits
+    tests, all_sizes = [test] * len(study.seeds), study.sizes or PAPER.get(dataset, PAPER["mnist"]).sizes
+    if dataset in ("ambiguous", "borrowed"):
+        tests = study.perturbed(test, [(seed, BOUND) for seed in study.seeds])
+    if dataset == "borrowed":
+        tests = [borrowed(test, ambiguous) for ambiguous in tests]
+    by_seed, tasks = (
+        dict(zip(study.seeds, tests, strict=True)),
+        grid_of(models, pool, {}, all_sizes[sizes], study.seeds),
+    )
+    return _affordable(study, [task._replace(tests={dataset: by_seed[task.seed]}) for task in tasks])
 
 
 def table_runs(study: Study, dataset: str, models: Mapping[str, Any] | None = None) -> pd.DataFrame:
-    """The runs of one table. Tables 1 and 2 test the same fitted models, and each seed has its own attack."""
-    pool, _, test = study.faces if dataset == "faces" else study.digits
-    tasks = grid_of(
-        models or table_models(study), pool, {dataset: test}, study.sizes or PAPER[dataset].sizes, study.seeds
-    )
-    if dataset == "ambiguous":
-        attacked = dict(zip(study.seeds, study.perturbed(test, [(seed, BOUND) for seed in study.seeds]), strict=True))
-        tasks = [task._replace(tests={dataset: attacked[task.seed]}) for task in tasks]
-    return study.runs(tasks)
+    return study.runs(table_tasks(study, dataset, models or table_models(study, dataset)))
+
+
+def other_runs(study: Study, data: OtherData) -> pd.DataFrame:
+    """Table 1's rows on other data: at its sizes as far as the classes allow, or else at 1 and 5."""
+    most = int(np.unique(data.pool.y, return_counts=True)[1].min())
+    papers = [size for size in PAPER["mnist"].sizes if size <= most]
+    sizes = study.sizes or (papers if len(papers) > 1 else sorted({1, min(5, most)}))
+    tasks = grid_of(table_models(study, data.name), data.pool, {data.name: data.test}, sizes, study.seeds)
+    return study.runs(_affordable(study, tasks))
 
 
 def make_table(runs: pd.DataFrame) -> pd.DataFrame:
     """Means and 95% intervals over seeds, with the paper's number where it has one."""
-    printed = printed_errors().set_index("dataset").loc[runs.dataset.iloc[0]].rename(columns={"error": "paper"})
-    table = Comparison(runs).table.merge(printed, "left").assign(n_test=runs.n_test.iloc[0])
+    printed = printed_errors().rename(columns={"error": "paper"})
+    table = (
+        Comparison(runs)
+        .table.merge(printed[printed.dataset == runs.dataset.iloc[0]], "left")
+        .assign(n_test=runs.n_test.iloc[0])
+    )
     return table[["model", "per_class", "paper", "mean", "ci_low", "ci_high", "seeds", "n_test"]]
 
 
 def laid_out(table: pd.DataFrame, dataset: str) -> pd.DataFrame:
     """Models by sizes, as "mean ± half-interval (paper)". A star marks the rows that the paper's table lacks."""
-    starred = table.assign(model=table.model.where(table.model.isin(PAPER[dataset].errors), table.model + " *"))
+    papers = PAPER.get(dataset, PAPER["mnist"]).errors
+    starred = table.assign(model=table.model.where(table.model.isin(papers), table.model + " *"))
     printed = table.paper.map(lambda error: f" ({error:.2f})" if pd.notna(error) else "")
-    return wide(starred, with_interval(table) + printed, "model", "per_class")
+    return wide(starred, with_interval(table) + printed, "model", "per_class").fillna("")
 
 
 def table_beside_published(study: Study, table: pd.DataFrame, dataset: str) -> pd.DataFrame:
-    """Write tableN as CSV, Markdown and LaTeX, and lay it out beside the published one."""
-    paper, ours = PAPER[dataset], laid_out(table, dataset)
-    name = f"table{paper.number}"
-    write_table(study, table, name)
+    """Write the table as CSV, Markdown and LaTeX, and lay it out beside the published one, if there is one."""
+    if paper := PAPER.get(dataset):
+        name, heading, title = f"table{paper.number}", f"Table {paper.number}", paper.title
+    else:
+        name, heading, title = f"table1_{dataset}", "Table 1's rows", TITLES[dataset]
+    brackets = "The paper's number is in round brackets. " if paper else ""
     caption = (
-        f"Error in percent on {paper.title}, by examples per class. Mean and 95% interval over {table.seeds.iloc[0]} "
-        f"seeds, on {table.n_test.iloc[0]:,} test images. The paper's number is in round brackets; a star marks a row "
-        "that is not in the paper's table."
+        f"Error in percent on {title}, by examples per class. Mean and 95% interval over {len(study.seeds)} seeds, on "
+        f"{table.n_test.iloc[0]:,} test images. {brackets}A star marks "
+        "a row that is not in the paper's table. A tuned row has the settings that suit it best on "
+        f"{'faces' if dataset == 'faces' else 'digits'}, and runs at the smallest size alone."
     )
-    heading = f"Table {paper.number}, {study.profile} profile. {caption}"
+    ours, heading = laid_out(table, dataset), f"{heading}, {study.label}. {caption}"
+    write_table(study, table, name)
     write(study.folder / f"{name}.md", f"{heading}\n\n{ours.to_markdown(disable_numparse=True)}\n".encode())
     write(study.folder / f"{name}.tex", latex(ours, caption, f"tab:bsnn-{dataset}").encode())
     means = wide(table, table["mean"], "model", "per_class").set_axis(ours.index)
-    return side_by_side(study, means, laid_out(published(name), dataset))
+    return side_by_side(study, means, None if dataset == OWN else laid_out(published(name), dataset))
