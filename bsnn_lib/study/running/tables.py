@@ -26,6 +26,7 @@ def read_table(path: Path, like: pd.DataFrame | None = None) -> pd.DataFrame:
     if table.empty:
         raise TableError(f"{path.name} has no rows")
     numeric = [*([] if like is None else like.dropna(axis=1, how="all").select_dtypes("number")), *RESULTS]
+    numeric += RUN[2:] * (path.name == "runs.csv")
     for column in table.columns.intersection(numeric).difference(table.select_dtypes("number").columns):
         raise TableError(f"{path.name} has text in the column {column!r}, where numbers belong")
     if path.name == "runs.csv" and table.duplicated(RUN).any():

@@ -186,7 +186,7 @@ def _outcome(path: Path, profile: str, experiment: bool) -> Outcome:
     for dataset in (name for name, paper in PAPER.items() if path.stem == f"table{paper.number}"):
         if path.with_name("runs.csv").exists():
             runs = read_table(path.with_name("runs.csv"))
-            outcome.faults += _against_own_runs(ours, runs[runs.dataset == dataset])
+            outcome.faults[:0] = _against_own_runs(ours, runs[runs.dataset == dataset])
     return outcome
 
 
