@@ -16,13 +16,13 @@ from skimage.morphology import skeletonize
 from bsnn_lib.datasets.symbols import FONTS
 from tools.shapes import PAGE, blot, symbol
 
-SIDE, EM, LETTERS = 112, 56, 20
+SIDE, HEIGHT, EM, LETTERS = 112, 168, 56, 20
 LOWER = "eeeaaoonnrrttiiisslldduuhmc" * 2 + "abcdefghijklmnopqrstuvwxyz" * 2
 PROSE = LOWER + "ABCDEFGHIJKLMNOPQRSTUVWXYZ" + ",,,...-:;!?" + "äöüåæøéèêßſſ"
 SIGNS = '0123456789+−×÷=≠≤≥±%:;!?"()<>#*/∞π∆ijäöü'
 FRAKTUR = "".join(chr(0x1D586 + ord(letter) - 97) for letter in LOWER) + "".join(map(chr, range(0x1D56C, 0x1D586)))
 CHESS = "".join(map(chr, range(0x2654, 0x2660)))
-TEXTS = {PROSE: 0.3, "0123456789": 0.15, SIGNS: 0.07, FRAKTUR + ",,..": 0.05, CHESS: 0.04}  # The rest: any script.
+TEXTS = {PROSE: 0.3, "0123456789": 0.15, SIGNS: 0.07, FRAKTUR + ",,..": 0.05, CHESS: 0.06}  # The rest: any script.
 
 
 class Letter(NamedTuple):
@@ -144,7 +144,9 @@ def hand(rng: Generator, typefaces: Typefaces) -> Hand:
     nib = np.ones((1, 1) if rng.random() < 0.7 else (rng.integers(1, 3), rng.integers(2, 5)))
     slant, stretch = rng.normal(0.05, 0.17) * written, between(rng, 0.6, 1.3) if rng.random() < 0.6 else 1
     wear, level = between(rng, 0.03, 0.22) * (kind == "print" and rng.random() < 0.45), rng.uniform(0.22, 0.55)
-    letters, (y, x) = [], np.indices((SIDE, SIDE), np.float32) - SIDE / 2
+    hollow, tall = rng.random() < (0.4 if text == CHESS else 0.02), between(rng, 1, 2.4) if written else 1
+    letters, (y, x) = [], np.mgrid[-HEIGHT // 2 : HEIGHT // 2, -SIDE // 2 : SIDE // 2].astype(np.float32)
+    body = y.clip(-15, 15) + (y - y.clip(-15, 15)) / tall  # Some hands draw out all that rises or hangs.
     for _ in range(LETTERS):
         page = Image.new("L", (SIDE, SIDE))
         if kind == "invented":
@@ -160,19 +162,23 @@ def hand(rng: Generator, typefaces: Typefaces) -> Hand:
         if kind == "traced":
             path = 255 * skeletonize(np.asarray(page) > 90).astype(np.uint8)
             page = Image.fromarray(ndimage.maximum_filter(path, min(width, 5)))
+        elif hollow:
+            solid = ndimage.binary_fill_holes(drawing := np.asarray(page) > 90)
+            inner = skeletonize(drawing) & ndimage.binary_erosion(solid, iterations=3)
+            page = Image.fromarray(255 * ((solid ^ ndimage.binary_erosion(solid)) | inner).astype(np.uint8))
         if rng.random() < marked:
             add_mark(page, rng, min(width, 4))
         ink = ndimage.maximum_filter(np.asarray(page, np.float32) / 255, footprint=nib)
-        bend = [written * 2.2 * field(rng, page.size, 4, 4) for _ in range(2)]
+        bend = [written * 2.2 * field(rng, (SIDE, HEIGHT), 4, 6) for _ in range(2)]
         ink = ndimage.map_coordinates(
-            ink, [SIDE / 2 + y + bend[0], SIDE / 2 + (x + slant * y) / stretch + bend[1]], order=1
+            ink, [SIDE / 2 + body + bend[0], SIDE / 2 + (x + slant * y) / stretch + bend[1]], order=1
         )
-        if wear:  # Ink spreads and fine lines break.
+        if wear and not hollow:  # Ink spreads and fine lines break.
             ink = ndimage.gaussian_filter(ink, 1.1)
-            ink = ((ink * (1 + wear * field(rng, page.size, 30, 30)) - level) * 5 + 0.5).clip(0, 1) * (ink > 0.05)
+            ink = ((ink * (1 + wear * field(rng, (SIDE, HEIGHT), 30, 45)) - level) * 5 + 0.5).clip(0, 1) * (ink > 0.05)
         page = Image.fromarray((255 * ink * (ink > 0.1)).astype(np.uint8))
         if (box := page.getbbox()) and ink.sum() > 8:
-            letters.append(Letter(page.crop(box), (box[1] + box[3] - SIDE) / 2))
+            letters.append(Letter(page.crop(box), (box[1] + box[3] - HEIGHT) / 2))
     if len(letters) < 5:
         return hand(rng, typefaces)
     size = float(np.median([max(letter.ink.size) for letter in letters]))

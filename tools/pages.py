@@ -100,6 +100,7 @@ def lines(writer: Writer, region: Region) -> None:
     ruled, ragged = drawing.chance(0.22), drawing.chance(0.35)
     style = between(rng, 0.5, 1.5), rng.uniform(0.15, 1), rng.uniform(2, 6) * drawing.chance(0.2)
     below, (dot, extra) = size * rng.uniform(0.3, 0.75), (max(1, round(0.05 * size)), 0.015 + 0.4 * writer.wobble)
+    leading = max(leading, 0.8 * size / writer.hand.size * max(ink.height for ink, _ in writer.hand.letters))
     for y in np.arange(top + size * rng.uniform(0.7, 1.5), bottom - 0.7 * size, leading):
         x, stop = left + ragged * rng.uniform(0, 2 * size), right - ragged * rng.random() ** 2 * (right - left)
         reach, slope = np.full(3 * SIDE + 2000, -np.inf), rng.normal(0, 0.15 * writer.wobble)
@@ -230,7 +231,7 @@ def written(rng: Generator, hands: list[Hand]) -> Drawing:
             chosen[0].size > 0.85 * np.max([max(ink.size) for ink, _ in chosen[0].letters])
         ) * drawing.chance(0.4)
         if kind < 0.36:
-            grid(writers[: 1 + drawing.chance(0.25)], region, shaded=kind < 0.06)
+            grid(writers[: 1 + drawing.chance(0.25)], region, shaded=kind < 0.08)
         elif kind < 0.93:
             lines(writers[0], region)
         elif min(ends[2:] - ends[:2]) > 0:

@@ -14,16 +14,17 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 import typer
+from safetensors.torch import load_file
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from bsnn_lib.teaching.pages.network import IDEAL, SMALLEST, Finder, Maps
 from tools.hands import Typefaces, hand
-from tools.pages import Tile, tile
+from tools.pages import TILE, Tile, tile
 from tools.weights import store
 
 SHOWINGS = 16
-KEPT = 1000  # The tiles of so many steps are kept to choose from.
+KEPT = 2000  # The tiles of so many steps are kept to choose from.
 
 
 class Tiles(IterableDataset):
@@ -65,8 +66,8 @@ def photographed(grey: Tensor, finest: Tensor) -> Tensor:
     return grey.clamp(0, 1) ** (1.6 ** uniform(-1, 1))
 
 
-def batches(tiles: Tiles, size: int, workers: int, device: str) -> Iterator[list[Tensor]]:
-    """Without end: pictures, their ink, and the other targets. Some are strips, mirrored, or turned on their side."""
+def batches(tiles: Tiles, size: int, side: int, workers: int, device: str) -> Iterator[list[Tensor]]:
+    """Without end: squares of this `side`, their ink, and the other targets. Some are strips, mirrored or turned."""
     fresh = max(size // SHOWINGS, 1)
     kept: list[Tensor] = []
     rng = np.random.default_rng(tiles.seed)
@@ -77,6 +78,9 @@ def batches(tiles: Tiles, size: int, workers: int, device: str) -> Iterator[list
             pool[step % KEPT * fresh :][:fresh].copy_(part, non_blocking=True)
         chosen = torch.randint(min(step + 1, KEPT) * fresh, (size,), device=device)
         grey, ink, targets, finest = (pool[chosen] for pool in kept)
+        top, left = rng.integers((TILE - side) // 2 + 1, size=2).tolist()
+        grey, ink = (values[:, 2 * top :, 2 * left :][:, :side, :side] for values in (grey, ink))
+        targets = targets[..., top:, left:][..., : side // 2, : side // 2]
         grey, ink, targets = grey[:, None] / 255, ink / 255, targets.float()
         if rng.random() < 0.3:
             grey, ink, targets = grey.flip(-1), ink.flip(-1), targets.flip(-1)
@@ -104,44 +108,47 @@ def losses(maps: Maps, ink: Tensor, targets: Tensor) -> Tensor:
     )
 
 
-def trained(steps: int, size: int, tiles: Tiles, workers: int, device: str) -> Finder:
-    torch.manual_seed(tiles.seed)
-    finder = Finder().to(device)
+def train(finder: Finder, examples: Iterator[list[Tensor]], steps: int, rate: float, weights: Path) -> None:
+    """The weights are written as it goes."""
     optimiser = torch.optim.AdamW(finder.parameters(), weight_decay=0.03, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, 0.006, total_steps=steps, pct_start=0.05, anneal_strategy="linear"
-    )
-    recent, start = torch.zeros(4, device=device), time.monotonic()
-    for step, (grey, ink, targets) in zip(range(1, steps + 1), batches(tiles, size, workers, device), strict=False):
-        with torch.autocast(torch.device(device).type, torch.bfloat16):
+    recent, start = [], time.monotonic()
+    for step, (grey, ink, targets) in zip(range(1, steps + 1), examples, strict=False):
+        optimiser.param_groups[0]["lr"] = rate * min(step / (0.04 * steps), 1 - (step - 1) / steps)
+        with torch.autocast(grey.device.type, torch.bfloat16):
             maps = finder(grey)
         parts = losses(maps, ink, targets)
         optimiser.zero_grad()
         parts.sum().backward()
         torch.nn.utils.clip_grad_norm_(finder.parameters(), 2)
         optimiser.step()
-        schedule.step()
-        recent += parts.detach()
-        if step % 500 == 0:
-            means, seconds = (recent / 500).cpu().numpy().round(3), time.monotonic() - start
+        recent.append(parts.detach())
+        if step % 500 == 0 or step == steps:
+            means, seconds = torch.stack(recent).mean(0).cpu().numpy().round(3), time.monotonic() - start
             print(f"step {step}, {seconds:.0f} s: ink, centres, offsets, sizes {means}", flush=True)
-            recent.zero_()
-    return finder
+            store(finder, weights)
+            recent.clear()
 
 
 def main(
     weights: Path,
     fonts: Path | None = None,
+    start: Path | None = None,
     steps: int = 30_000,
     batch: int = 128,
+    side: int = TILE,
+    rate: float = 0.006,
     seed: int = 0,
     workers: int = (os.cpu_count() or 1) - 1,
     device: str = "cuda" if torch.cuda.is_available() else "cpu",
 ) -> None:
-    """Train the finder, and write its WEIGHTS. It learns from Matplotlib's fonts, and from all in the folder FONTS."""
-    torch.backends.cudnn.benchmark = True
-    store(trained(steps, batch, Tiles(fonts, seed), workers, device), weights)
+    """Train the finder, afresh or from the weights START, with Matplotlib's fonts and those in the folder FONTS."""
+    torch.manual_seed(seed)
+    finder = Finder().to(device)
+    if start:
+        finder.load_state_dict(load_file(start))
+    train(finder, batches(Tiles(fonts, seed), batch, side, workers, device), steps, rate, weights)
 
 
 if __name__ == "__main__":
+    torch.backends.cudnn.benchmark = True
     typer.run(main)
