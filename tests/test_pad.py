@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from scipy.ndimage import center_of_mass
 
-from bsnn_lib import BSNN, BSNNPlus
+from bsnn_lib import BSNN, BSNNPlus, load, read_images
 from bsnn_lib.datasets.ambiguous import BOUND, cnn_answers, train_ordinary_cnn
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.study.pad import blocks, widget
 from bsnn_lib.study.pad.blocks import FIVE, BlocksPad, like_mnist
-from bsnn_lib.study.pad.panels import tiled
+from bsnn_lib.study.pad.panels import inked, tiled
 from bsnn_lib.study.pad.teaching import TeachingPad
 from bsnn_lib.study.pad.widget import PadWidget
 from bsnn_lib.study.protocol import Study
@@ -100,6 +100,18 @@ def test_teaching_forgetting_and_undoing(teaching):
     for _ in range(4):
         teaching.undo()
     assert teaching.model.classes_.tolist() == ["cross", "seven"]
+
+
+def test_a_drawn_box_is_part_of_the_symbol(teaching):
+    boxed = BOX + moved(CROSS, 0.5, 0.25)
+    teaching.teach("boxed", boxed)
+    assert [teaching.answer(moved(strokes))[0].bars[0][0] for strokes in (boxed, CROSS)] == ["boxed", "cross"]
+
+
+def test_what_was_drawn_can_be_saved_and_reads_files(teaching, tmp_path):
+    teaching.model.save(tmp_path / "drawn.bsnn")
+    scans = [np.uint8(230 - 200 * inked(moved(strokes), 300, 0.02)) for strokes in (SEVEN, CROSS)]
+    assert load(tmp_path / "drawn.bsnn").predict(read_images(scans).X).tolist() == ["seven", "cross"]
 
 
 def test_a_refused_lesson_says_why_and_changes_nothing(teaching):

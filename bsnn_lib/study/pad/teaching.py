@@ -10,7 +10,6 @@ from sklearn.base import clone
 from bsnn_lib.models.plus.model import BSNNPlus
 from bsnn_lib.study.pad.panels import Panel, Strokes, inked, leading, tiled
 from bsnn_lib.study.pad.widget import Pad
-from bsnn_lib.teaching.reading import read_images
 
 SIDE = 128  # pixels of a drawing
 SHOWN = 9  # of a class's drawings
@@ -29,7 +28,7 @@ class TeachingPad(Pad):
     def _learn(self, lessons: list[tuple[str, np.ndarray]]) -> None:
         model = clone(self.model)
         if lessons:  # Unlike `fit`, this takes a single class too.
-            model.partial_fit(read_images([picture for _, picture in lessons]).X, [label for label, _ in lessons])
+            model.partial_fit(np.stack([picture for _, picture in lessons]), [label for label, _ in lessons])
         self.model, self.lessons = model, lessons
 
     def _change(self, lessons: list[tuple[str, np.ndarray]]) -> None:
@@ -42,8 +41,7 @@ class TeachingPad(Pad):
             raise ValueError("Draw a symbol first.")
         if not (label := unicodedata.normalize("NFC", label.strip())):
             raise ValueError("Give the symbol a name first.")
-        _read(picture := _picture(strokes))
-        self._change([*self.lessons, (label, picture)])
+        self._change([*self.lessons, (label, _picture(strokes))])
 
     def forget(self, label: str) -> None:
         self._change([lesson for lesson in self.lessons if lesson[0] != label])
@@ -67,7 +65,7 @@ class TeachingPad(Pad):
             self.undo()
         classes = []
         for label in dict.fromkeys(label for label, _ in self.lessons):
-            inks = 255.0 - np.stack([picture[::2, ::2] for name, picture in self.lessons if name == label])
+            inks = np.stack([picture[::2, ::2] for name, picture in self.lessons if name == label])
             picture = tiled(np.pad(inks[-SHOWN:], ((0, max(3 - len(inks), 0)), (0, 0), (0, 0))), 3)
             classes.append(Panel(label, f"{len(inks)} drawing{'s' * (len(inks) > 1)}", picture, label=label))
         return [self._verdict(strokes, len(classes)), *classes]
@@ -77,10 +75,7 @@ class TeachingPad(Pad):
             return Panel("No answer yet", "Teach it two symbols: draw one, name it, and press Teach.")
         if not strokes:
             return Panel("Draw a symbol", "A known one gets an answer. A new one can be named and taught.")
-        try:
-            (proba,), (familiar,) = self.model.assess(_read(_picture(strokes)))
-        except ValueError as error:  # Half a symbol may be unreadable, and must not keep the last answer on show.
-            return Panel("No answer", str(error))
+        (proba,), (familiar,) = self.model.assess(_picture(strokes)[None])
         bars = leading(self.model.classes_, proba)
         if familiar:
             return Panel(f"Answer: {bars[0][0]}", "It is like the examples.", bars=bars)
@@ -88,12 +83,5 @@ class TeachingPad(Pad):
 
 
 def _picture(strokes: Strokes) -> np.ndarray:
-    """The drawing as a file would hold it, dark on white. The margin keeps a stroke from passing for a border."""
-    return np.pad(255 - 255 * inked(strokes, SIDE), SIDE // 8, constant_values=255).round().astype(np.uint8)
-
-
-def _read(picture: np.ndarray) -> np.ndarray:
-    try:
-        return read_images(picture).X
-    except ValueError as error:
-        raise ValueError(f"The drawing cannot be read: {str(error).partition(': ')[2]}.") from None
+    """The ink, in a margin that shows the ground. It skips the reader, which may take a drawn box for a frame."""
+    return np.pad(inked(strokes, SIDE), SIDE // 8)
