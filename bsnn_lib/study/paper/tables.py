@@ -13,13 +13,13 @@ from bsnn_lib.models.neocognitron.model import Neocognitron
 from bsnn_lib.models.plus.model import BSNNPlus
 from bsnn_lib.study.comparison import Comparison
 from bsnn_lib.study.layout import latex, wide, with_interval
-from bsnn_lib.study.other_data import OWN, TITLES, OtherData
+from bsnn_lib.study.other_data import TITLES, OtherData
 from bsnn_lib.study.outputs import side_by_side, write_table
 from bsnn_lib.study.paper.controls import CDBNClassifier, borrowed
 from bsnn_lib.study.paper.printed import BEST_CLOSENESS, CDBN_ROWS, LITERAL, PAPER, SMOOTHED, TUNED, printed_errors
 from bsnn_lib.study.paper.tuned import BEST_LOOK, CHOSEN, NEAR_LITERAL
 from bsnn_lib.study.protocol import Study
-from bsnn_lib.study.running.shipped import published
+from bsnn_lib.study.running.shipped import PUBLISHED_RESULTS, published
 from bsnn_lib.study.running.tasks import Task, grid_of
 
 
@@ -125,4 +125,5 @@ def table_beside_published(study: Study, table: pd.DataFrame, dataset: str) -> p
     write(study.folder / f"{name}.md", f"{heading}\n\n{ours.to_markdown(disable_numparse=True)}\n".encode())
     write(study.folder / f"{name}.tex", latex(ours, caption, f"tab:bsnn-{dataset}").encode())
     means = wide(table, table["mean"], "model", "per_class").set_axis(ours.index)
-    return side_by_side(study, means, None if dataset == OWN else laid_out(published(name), dataset))
+    theirs = laid_out(published(name), dataset) if (PUBLISHED_RESULTS / f"{name}.csv").exists() else None
+    return side_by_side(study, means, theirs)
