@@ -72,8 +72,9 @@ def run_study(names: Sequence[str], given: Mapping[str, str], options: Options) 
     values = checked_parameters(given, find_notebooks(names))
     changed = {notebook: departures(notebook.stem, its) for notebook, its in values.items()}
     check_device(options.device)
-    studies = [Study(*(given[name] for name in PLACES), settings=its.get("settings")) for its in values.values()]
-    study = studies[0]
+    study = Study(*(given[name] for name in PLACES))
+    for its in values.values():
+        study.bsnn(**its.get("settings", {}))  # A bad setting stops the run before any work.
     if study.profile == "full":
         full_digits(study.data_dir)
     # A notebook from elsewhere may be an edited copy of ours, which writes the same files.
