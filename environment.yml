@@ -37,6 +37,7 @@ dependencies:
   - tifffile
   - tqdm
   - typer>=0.15.4
+  - webencodings>=0.5
   - pip
   - pip:
       # This adds Kymatio, latex2mathml and the other small packages from PyPI.

@@ -11,9 +11,22 @@ if TYPE_CHECKING:
     from bsnn_lib.models.plus.unlabelled.suggestion import suggest
     from bsnn_lib.models.saving import load
     from bsnn_lib.study.comparison import compare
+    from bsnn_lib.teaching.pages.page import read_page
+    from bsnn_lib.teaching.pages.sheets import read_sheet
     from bsnn_lib.teaching.reading import read_images
 
-__all__ = ["BSNN", "HMAX", "BSNNPlus", "Neocognitron", "compare", "load", "read_images", "suggest"]
+__all__ = [
+    "BSNN",
+    "HMAX",
+    "BSNNPlus",
+    "Neocognitron",
+    "compare",
+    "load",
+    "read_images",
+    "read_page",
+    "read_sheet",
+    "suggest",
+]
 
 _HOMES = {
     "BSNN": "models.bsnn.model",
@@ -24,6 +37,8 @@ _HOMES = {
     "suggest": "models.plus.unlabelled.suggestion",
     "load": "models.saving",
     "read_images": "teaching.reading",
+    "read_page": "teaching.pages.page",
+    "read_sheet": "teaching.pages.sheets",
 }
 
 

@@ -1,12 +1,15 @@
 """The generators and the training of the shipped networks."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
+from bsnn_lib.teaching.pages import network as finder
 from bsnn_lib.teaching.reader import network
-from tools import train_reader, weights
+from tools import train_finder, train_reader, weights
 
 
 def test_the_shipped_reader_knows_new_pictures_of_its_generator():
@@ -25,6 +28,23 @@ def test_the_readers_training_is_seeded_and_changes_the_weights(tmp_path):
     assert first.keys() == load_file(network.WEIGHTS).keys()
     assert torch.equal(first["ink.weight"], again["ink.weight"])
     assert not torch.equal(first["ink.weight"], longer["ink.weight"])
+
+
+def test_the_shipped_finder_knows_new_pages_of_its_generator():
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(100)
+        examples = train_finder.batches(train_finder.Tiles(None, 100), 16, 256, 0, "cpu")
+        grey, ink, targets = next(islice(examples, 20, None))
+        untrained = train_finder.losses(finder.Finder()(grey), ink, targets)
+    assert (train_finder.losses(finder.pretrained()(grey), ink, targets) < 0.75 * untrained).all()
+    assert finder.WEIGHTS.stat().st_size < weights.MOST_BYTES
+
+
+def test_the_finders_training_goes_on_from_given_weights(tmp_path):
+    with torch.random.fork_rng(devices=[]):
+        train_finder.main(tmp_path / "on", start=finder.WEIGHTS, steps=2, batch=2, side=96, rate=1e-3, workers=0)
+    before, after = (load_file(file)["out.weight"] for file in (finder.WEIGHTS, tmp_path / "on"))
+    assert 0 < (after - before).abs().max() < 0.01
 
 
 def test_weights_too_large_to_ship_are_refused(tmp_path):

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from bsnn_lib.cli import study, teaching
+from bsnn_lib.cli import pages, study, teaching
 
 app = typer.Typer(
     help="Learn shapes from a few examples, and regenerate the BSNN study.",
@@ -15,6 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(teaching.app)
+app.add_typer(pages.app)
 app.add_typer(study.app)
 
 

@@ -1,0 +1,177 @@
+"""From the finder's votes to pieces of ink, the symbols that it proposes, and the picture of any set of pieces."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress, product
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from scipy import ndimage, signal
+from scipy.spatial import KDTree
+from skimage.measure import label
+
+from bsnn_lib.teaching.files.decoding import Unusable
+from bsnn_lib.teaching.pages.network import IDEAL
+from bsnn_lib.teaching.pages.votes import MOST_SYMBOLS, REACH, TOO_MANY, Votes, passes_over
+
+SURE = 0.25  # the least score of a centre that the finder proposes
+SEVERAL = 8  # symbols, which make a page
+LESSER = 0.3
+MARGIN = 0.2  # around a symbol's picture, as a share of its longer side
+DETAIL = 1.5  # A symbol's picture has at most so many pixels for each of the finder's.
+NARROWEST = 6  # of the parts into which a symbol may be cut, in the finder's pixels
+Symbol = tuple[int, ...]  # its pieces, in ascending order
+
+
+@dataclass
+class Writing:
+    """A page's writing of one size. A piece is connected ink that points to one centre."""
+
+    picture: Image.Image
+    scale: float
+    owners: np.ndarray  # (h, w) at `scale`: the piece that each pixel belongs to or borders on, or -1
+    boxes: np.ndarray  # (pieces, 4): left, top, right and bottom, on the page
+    areas: np.ndarray  # (pieces,): as shares of the square of the writing's size
+    scores: np.ndarray  # (pieces,): of their centres
+    symbols: list[Symbol]
+    merits: np.ndarray  # (symbols,)
+
+    @classmethod
+    def of(cls, picture: Image.Image, votes: Votes) -> Self:
+        x, y = votes.ink.T
+        shape = y.max() + 3, x.max() + 3
+        nearest = _nearest(votes.centres, votes.targets)
+        sure = np.flatnonzero(votes.scores > SURE)
+        marked = np.zeros(shape, np.int32)
+        marked[y, x] = nearest + 2
+        piece = label(marked)[y, x] - 1
+        columns = {"x": x, "y": y, "u": votes.targets[:, 0], "v": votes.targets[:, 1], "size": votes.sizes}
+        groups = pd.DataFrame(columns | {"score": np.append(votes.scores, 0)[nearest]}).groupby(piece)
+        means, areas = groups.mean(), np.bincount(piece)
+        boxes = np.hstack([groups[["x", "y"]].min(), groups[["x", "y"]].max() + 1]) / votes.scale
+        centre = _nearest(votes.centres[sure], means[["u", "v"]].to_numpy())
+        # A tail that points to no centre goes with the symbol that it touches.
+        lost = centre[piece] < 0
+        if lost.any() and not lost.all():
+            gap, at = KDTree(votes.ink[~lost], balanced_tree=False).query(votes.ink[lost], distance_upper_bound=1.5)
+            centre[piece[lost][gap < 1.5]] = centre[piece[~lost][at[gap < 1.5]]]
+        centre[_cut_off(boxes * votes.scale, picture.height * votes.scale, votes.centres[sure])] = -1
+        symbols, merits = [], []
+        for at, members in pd.Series(centre).groupby(centre).indices.items():
+            size = abs(means["size"].to_numpy()[members] @ areas[members] / areas[members].sum())
+            if at >= 0 and size < REACH + 0.25:
+                symbols.append(tuple(members.tolist()))
+                merits.append(votes.scores[sure[at]] * (1 - size))
+        owners = np.full(shape, -1, np.int32)
+        for dy, dx in sorted(product((-1, 0, 1), repeat=2), key=np.count_nonzero, reverse=True):
+            owners[y + dy, x + dx] = piece
+        owners[-1] = owners[:, -1] = -1
+        scores = means["score"].to_numpy()
+        return cls(picture, votes.scale, owners, boxes, areas / IDEAL**2, scores, symbols, np.array(merits))
+
+    def box(self, symbol: Symbol) -> np.ndarray:
+        if len(symbol) == 1:
+            return self.boxes[symbol[0]]
+        boxes = self.boxes[list(symbol)]
+        return np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
+
+    def parted(self, index: int, axis: int) -> list[Symbol]:
+        """Part a proposed symbol where its ink is thinnest along the x or y `axis`. Return the parts in order."""
+        symbol = self.symbols[index]
+        left, top, right, bottom = (self.box(symbol) * self.scale + [-1, -1, 1, 1]).round().clip(0).astype(int)
+        owners = self.owners[top:bottom, left:right]
+        places = np.column_stack(np.isin(owners, symbol).nonzero()[::-1])
+        profile = ndimage.gaussian_filter1d(np.bincount(places[:, axis]).astype(float), 1)
+        thin = signal.find_peaks(-profile, distance=NARROWEST, prominence=1.5)[0]
+        thin = thin[(thin >= NARROWEST) & (thin < len(profile) - NARROWEST)]
+        if not len(thin):
+            return [symbol]
+        slices, first = np.unique(np.searchsorted(thin, places[:, axis]), return_inverse=True)[1], len(self.areas)
+        area, score = self.areas[list(symbol)].sum(), self.scores[list(symbol)].max()
+        owners[places[:, 1], places[:, 0]] = first + slices
+        some = [places[slices == at] + (left, top) for at in np.unique(slices)]
+        boxes = [[*part.min(0) + 0.5, *part.max(0) + 0.5] for part in some]
+        self.boxes = np.vstack([self.boxes, np.divide(boxes, self.scale)])
+        self.areas = np.append(self.areas, area * np.bincount(slices) / len(slices))
+        self.scores = np.append(self.scores, np.full(len(some), score))
+        self.symbols[index] = tuple(range(first, first + len(some)))
+        return [(piece,) for piece in self.symbols[index]]
+
+    @cached_property
+    def _detail(self) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+        """The page's tones, their scale, and where each of their rows and columns lies in `owners`."""
+        scale = min(1, DETAIL * self.scale)
+        size = np.ceil(np.multiply(self.picture.size, scale)).astype(int).tolist()
+        tones = np.asarray(self.picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=2))
+        rows, columns = (
+            ((np.arange(count) + 0.5) * side / count * self.scale).astype(int).clip(max=most - 1)
+            for count, side, most in zip(tones.shape, self.picture.size[::-1], self.owners.shape, strict=False)
+        )
+        return tones, scale, rows, columns
+
+    def picture_of(self, symbol: Symbol, stretch: float = 1) -> Image.Image:
+        """The symbol with a margin, and with its neighbours painted over."""
+        page, scale, rows, columns = self._detail
+        left, top, right, bottom = (self.box(symbol) * scale).tolist()
+        margin = MARGIN * max(right - left, bottom - top) + 2 * scale / self.scale
+        down, across = (slice(max(int(a - margin), 0), int(b + margin) + 1) for a, b in [(top, bottom), (left, right)])
+        tones, owners = page[down, across].copy(), self.owners[rows[down, None], columns[across]]
+        others = ~(paper := owners < 0)
+        for piece in symbol:
+            others &= owners != piece
+        if others.any() and len(ground := tones[paper][::7]):
+            tones[others] = np.sort(ground, axis=0)[len(ground) // 2]
+        picture = Image.fromarray(tones)
+        return picture if stretch == 1 else picture.resize((math.ceil(picture.width * stretch), picture.height))
+
+
+def _nearest(centres: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The index of the centre that each target means, or -1."""
+    index = KDTree(centres).query(targets, distance_upper_bound=0.6 * IDEAL)[1]
+    return np.where(index < len(centres), index, -1)
+
+
+def _cut_off(boxes: np.ndarray, height: float, centres: np.ndarray) -> np.ndarray:
+    """Which pieces are the tips of a line above or below the picture, as when a line is cropped from a page."""
+    tips = (boxes[:, 3] - boxes[:, 1] < 0.7 * IDEAL) & ((boxes[:, 1] < 1) | (boxes[:, 3] > height - 2))
+    for index in np.flatnonzero(tips):
+        away = abs(centres - (boxes[index, :2] + boxes[index, 2:]) / 2)
+        beside = away[away[:, 0] > 0.5 * IDEAL]
+        tips[index] = len(beside) and np.median(beside[np.argsort(beside @ [1, 2])[:7], 1]) > 0.7 * IDEAL
+    return tips
+
+
+def writings_on(picture: Image.Image) -> list[Writing]:
+    """The page's writing of each size. Where two sizes claim the same place, the surer symbols stay."""
+    writings = [Writing.of(picture, votes) for votes in passes_over(picture.convert("L")) if len(votes.ink)]
+    if sum(len(writing.symbols) for writing in writings) > MOST_SYMBOLS:
+        raise Unusable(TOO_MANY)
+    for writing in writings[1:]:  # Stains and grain are seldom of the main writing's size, and seldom sure.
+        sure = writing.merits > LESSER
+        writing.symbols, writing.merits = list(compress(writing.symbols, sure)), writing.merits[sure]
+    if len(writings) > 1:
+        which = np.concatenate([np.full(len(writing.symbols), index) for index, writing in enumerate(writings)])
+        boxes = np.array([writing.box(symbol) for writing in writings for symbol in writing.symbols]).reshape(-1, 4)
+        merits = np.concatenate([writing.merits for writing in writings]) * np.where(which, 1, 1.5)
+        areas, kept = (boxes[:, 2:] - boxes[:, :2]).prod(1), np.zeros(len(boxes), bool)
+        for index in np.argsort(-merits):
+            rivals = np.flatnonzero(kept & (which != which[index]))
+            kept[index] = not (
+                shared_areas(boxes[rivals], boxes[index]) > 0.3 * np.minimum(areas[rivals], areas[index])
+            ).any()
+        for index, writing in enumerate(writings):
+            writing.symbols = list(compress(writing.symbols, kept[which == index]))
+    return [writing for writing in writings if writing.symbols]
+
+
+def shared_areas(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
+    return (np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])).clip(0).prod(1)
+
+
+def is_page(picture: Image.Image) -> bool:
+    """Whether the finder is sure of several symbols in it."""
+    votes = next(passes_over(picture.convert("L")), None)
+    return votes is not None and (votes.scores > 0.5).sum() >= SEVERAL
