@@ -102,17 +102,17 @@ def test_lines_may_run_leftwards_or_downwards(model):
 
 
 def test_the_model_mends_what_the_finder_parts_or_joins(model, monkeypatch):
-    page = written(["ha=de"], printed, gap=3)
+    page = written(["ha=deedah"], printed, gap=3)
 
     def spoilt(picture):
         (writing,) = writings_on(picture)
         h, a, equals, *rest = sorted(writing.symbols, key=lambda symbol: writing.box(symbol)[0])
         writing.symbols = [tuple(sorted(h + a)), *[(bar,) for bar in equals], *rest]
-        assert len(writing.symbols) >= 5
+        assert len(writing.symbols) >= 9
         return [writing]
 
     monkeypatch.setattr(cutting, "writings_on", spoilt)
-    assert read_page(page, model).text == "ha=de"
+    assert read_page(page, model).text == "ha=deedah"
 
 
 def test_a_symbol_never_taught_stays_whole_and_unfamiliar(model):

@@ -42,7 +42,8 @@ class Answer(NamedTuple):
 
 def cut(picture: Image.Image, model: CalibratedClassifier | None, direction: str) -> Cut:
     """The page's symbols, in no order."""
-    boxes, answers = [], []
+    boxes: list[np.ndarray] = []
+    answers: list[Answer] = []
     writings = writings_on(picture)
     stretch = _stretch(writings[0], model) if writings and model else 1
     for writing in writings:
@@ -113,12 +114,12 @@ def _recut(
     if not first:
         return first
     # On a page in another hand or light all is somewhat unfamiliar, and only what is more so is in doubt.
-    usual = max(USUAL, float(np.median([answer.misfit for answer in first.values()])))
+    usual = max(USUAL, float(np.quantile([answer.misfit for answer in first.values()], 0.4)))
     known = [first.get(symbol) for symbol in writing.symbols]
     doubts = [answer is None or answer.misfit > usual + DOUBT for answer in known]
     parts = [writing.parted(at, axis) if doubt and SPLIT else [writing.symbols[at]] for at, doubt in enumerate(doubts)]
     answers = {symbol: answer for symbol, answer in zip(writing.symbols, known, strict=True) if answer}
-    changes = {symbol: change for symbol, change in _candidates(writing, parts, doubts, axis)}
+    changes = dict(_candidates(writing, parts, doubts, axis))
     answers |= _answers(writing, sorted(changes), model, stretch)
     symbols = writing.symbols + sorted(changes.keys() & answers.keys())
     pieces = np.fromiter(chain(*symbols), int)
@@ -154,7 +155,8 @@ def _candidates(
         stacked = gaps[axis] < -0.5 * min(boxes[[a, b], axis + 2] - boxes[[a, b], axis]) / size
         if (stacked and gaps[1 - axis] < 2 * NEAR) or (gaps.max() < NEAR and (doubts[a] or doubts[b])):
             yield from joined(writing.symbols[a], writing.symbols[b], cost=STACKED if stacked else CHANGE)
-            neighbours[a].append(b), neighbours[b].append(a)
+            neighbours[a].append(b)
+            neighbours[b].append(a)
             if not stacked:
                 if len(parts[a]) > 1:
                     yield from joined(parts[a][-1], writing.symbols[b])

@@ -72,7 +72,8 @@ def _by_boxes(sheet: Path, file: Path) -> Labelled:
     pages: dict[int, list[Boxed]] = defaultdict(list)
     for row in labelled_boxes(file, sheet):
         pages[row.page].append(row)
-    records, faults = {}, []
+    records: dict[int, tuple] = {}
+    faults = []
     for number, rows in pages.items():
         try:
             found = records_in(_holding(picture_of(sheet, number), rows, file), np.array([row.box for row in rows]))
@@ -84,7 +85,7 @@ def _by_boxes(sheet: Path, file: Path) -> Labelled:
         more = f", as with {len(faults) - 1} more" if len(faults) > 1 else ""
         raise ValueError(f"{file}, row {min(faults)}: the box holds no single symbol of {sheet.name}{more}")
     X, y = zip(*(records[row] for row in sorted(records)), strict=True)
-    return Labelled(np.stack(X), np.array(y))
+    return Labelled(np.array(X), np.array(y))
 
 
 def _holding(picture: Image.Image, rows: list[Boxed], file: Path) -> Image.Image:
