@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from bsnn_lib.study.comparison import compare
     from bsnn_lib.teaching.pages.page import read_page
     from bsnn_lib.teaching.pages.sheets import read_sheet
+    from bsnn_lib.teaching.pile import read_pile
     from bsnn_lib.teaching.reading import read_images
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "load",
     "read_images",
     "read_page",
+    "read_pile",
     "read_sheet",
     "suggest",
 ]
@@ -35,6 +37,7 @@ _HOMES = {
     "Neocognitron": "models.neocognitron.model",
     "compare": "study.comparison",
     "suggest": "models.plus.unlabelled.suggestion",
+    "read_pile": "teaching.pile",
     "load": "models.saving",
     "read_images": "teaching.reading",
     "read_page": "teaching.pages.page",

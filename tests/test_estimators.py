@@ -47,7 +47,7 @@ def drawn(X):
 @parametrize_with_checks([model(random_state=100) for model in MODELS], expected_failed_checks=lambda _: CANNOT_APPLY)
 @pytest.mark.filterwarnings("ignore:invalid value")
 def test_scikit_learn_check(estimator, check, monkeypatch):
-    monkeypatch.setattr("bsnn_lib.models.base.checked_images", lambda X: checked_images(drawn(X)))
+    monkeypatch.setattr("bsnn_lib.models.base.checked_images", lambda X, **how: checked_images(drawn(X), **how))
     if check.func.__name__.endswith("_invariance"):
         # These allow 1e-7, but float32 sums round differently at each place in a batch. Batches are tested below.
         monkeypatch.setattr(type(estimator), "batch_size", 1)

@@ -88,7 +88,7 @@ def test_specked_digits_keep_the_plain_choices():
     assert (model.keeps_marks_, model.vision_.turns, model.placement_) == (False, "none", None)
 
 
-@pytest.mark.parametrize("side", [48])
+@pytest.mark.parametrize("side", [32, 48])
 def test_size_counts_alike_in_arrays_of_any_side(side):
     X, y = drawn([("ellipse", 14, 24, None), ("ellipse", 8, 24, None)])
     small, large = (np.stack([Image.fromarray(image).resize((n, n)) for image in X]) for n in (side, 80 - side))

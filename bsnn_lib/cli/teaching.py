@@ -1,17 +1,18 @@
 """The commands that teach a model and question it."""
 
 import gc
-import sys
+import json
 import warnings
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from bsnn_lib.cli.console import Device, narrate, one_line_errors
 
 app = typer.Typer()
+SWITCHES = {"yes": "true", "true": "true", "no": "false", "false": "false"}
 
 
 class Model(StrEnum):
@@ -21,9 +22,26 @@ class Model(StrEnum):
     Neocognitron = "Neocognitron"
 
 
-@app.command()
+def _parameters_among(words: list[str]) -> tuple[list[Path], dict[str, Any]]:
+    """Typer has no option that repeats with two values, so `-p NAME VALUE` arrives among the arguments."""
+    paths, parameters = [], {}
+    while words:
+        match words:
+            case ["-p", name, value, *words]:
+                try:
+                    parameters[name] = json.loads(SWITCHES.get(value.lower(), value))
+                except json.JSONDecodeError:
+                    parameters[name] = value
+            case [word, *words] if not word.startswith("-") or Path(word).exists():
+                paths.append(Path(word))
+            case _:
+                raise ValueError(f"{word} is not an option of `bsnn fit`, or lacks its values")
+    return paths, parameters
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
 def fit(
-    folder: Annotated[Path, typer.Argument(help="Holds one subfolder of images for each class.")],
+    arguments: Annotated[list[str], typer.Argument(metavar="FOLDER [-p NAME VALUE]...")],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The model file to write.")] = None,
     model: Annotated[Model | None, typer.Option(case_sensitive=False, help="By default, BSNNPlus.")] = None,
     add_to: Annotated[Path | None, typer.Option(help="Teach this model more. Without -o, it is updated.")] = None,
@@ -36,8 +54,15 @@ def fit(
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Fixes a new model's random choices.")] = 0,
     device: Device = "cpu",
 ) -> None:
-    """Learn the symbols in a folder, save the model, and report how well it does."""
+    """Learn the symbols in a folder of class folders, save the model, and say what it decided and how well it does.
+
+    -p sets any parameter of the model, and so overrides a decision: -p turns none, -p size no, -p picture 0.
+    """
     with one_line_errors():
+        paths, parameters = _parameters_among(arguments)
+        if len(paths) != 1:
+            raise ValueError("name one folder to learn from")
+        folder = paths[0]
         target = output or add_to
         if target is None:
             raise ValueError("name the model file to write with -o")
@@ -52,11 +77,38 @@ def fit(
         check_device(device)
         kind = getattr(bsnn_lib, model or Model.BSNNPlus)
         start = saved_learner(add_to, device) if add_to else kind(random_state=seed, device=device)
+        for name, value in parameters.items():
+            if name not in (defaults := start.get_params()):
+                raise ValueError(f"{type(start).__name__} has no parameter {name}: it has {', '.join(defaults)}")
+            start.set_params(**{name: str(value) if name == "variant" else value})
         narrate(
             teach(
                 start, folder, target, folds, saved_in=add_to, pile=unlabelled, skip_unusable=skip_unusable, sheet=sheet
             )
         )
+
+
+@app.command()
+def show(model: Annotated[Path, typer.Argument(help="A model file from `bsnn fit`.")]) -> None:
+    """Say what a model knows, and what it decided from its examples."""
+    from bsnn_lib.models.saving import load
+
+    with one_line_errors():
+        typer.echo(load(model).summary())
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # A label may begin with a minus.
+def forget(
+    model: Annotated[Path, typer.Argument(help="A BSNNPlus or BSNN model file, which is updated.")],
+    names: Annotated[
+        list[str], typer.Argument(metavar="LABEL_OR_FILE...", help="A label wins over a like-named file.")
+    ],
+) -> None:
+    """Remove classes or pictures from a model, which learns again from the rest."""
+    from bsnn_lib.teaching import fit
+
+    with one_line_errors():
+        narrate(fit.forget(model, names))
 
 
 @app.command()
@@ -78,21 +130,24 @@ def suggest(
 def predict(
     model: Annotated[Path, typer.Argument(help="A model file from `bsnn fit`.")],
     paths: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write a CSV file that Excel opens.")] = None,
     device: Device = "cpu",
 ) -> None:
     """Classify images, and print CSV: path, label, probability, runner_up, familiar."""
     gc.disable()  # The imports make a great many lasting objects, which the collector would search again and again.
     from bsnn_lib.models.saving import load
+    from bsnn_lib.teaching.files.spreadsheet import csv_output
     from bsnn_lib.teaching.predict import write_answers
 
     gc.freeze()
     gc.enable()
     failed = False
     with one_line_errors():
-        for remark in write_answers(load(model, device), paths, sys.stdout):
-            typer.echo(f"bsnn: {remark}", err=True)
-            failed |= isinstance(remark, Exception)
-        sys.stdout.flush()
+        classifier = load(model, device)
+        with csv_output(output) as out:
+            for remark in write_answers(classifier, paths, out):
+                typer.echo(f"bsnn: {remark}", err=True)
+                failed |= isinstance(remark, Exception)
     raise typer.Exit(int(failed))
 
 
@@ -111,7 +166,8 @@ def explain(
     with one_line_errors():
         if image.is_dir():
             raise ValueError(f"{image}: is a folder, but explain takes one image")
-        classifier, X = load(model), read_images(image).X
+        classifier = load(model)
+        X = read_images(image, blanks=len(classifier.blank_classes_) > 0).X
         if output.suffix.lower() != ".png" or (output.exists() and any(map(output.samefile, [model, image]))):
             raise ValueError(f"{output}: -o must name a .png file other than the image and the model")
         figure = explanation_figure(classifier, X[0])

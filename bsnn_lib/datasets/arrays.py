@@ -45,7 +45,7 @@ class Splits(NamedTuple):
 def checked_images(X: ArrayLike, allow_blank: bool = False) -> np.ndarray:
     """X as (n, h, w) images or (n,) records, uncopied, or a ValueError that names what is wrong with it."""
     if is_records(X[0] if isinstance(X, list | tuple) and X else X):
-        return _checked_records(np.asarray(X))
+        return _checked_records(np.asarray(X), allow_blank)
     images = check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
     if isinstance(X, DataFrame) and all(dtype.kind in "iub" for dtype in X.dtypes) and not np.isnan(images).any():
         images = images.astype(np.int64) if images.dtype.kind == "f" else images  # Nullable integers came as floats.
@@ -76,10 +76,22 @@ def checked_images(X: ArrayLike, allow_blank: bool = False) -> np.ndarray:
 
 def are_blank(images: np.ndarray) -> np.ndarray:
     """(n,) booleans, for checked images or records."""
-    return pixels_of(images).min((1, 2)) == pixels_of(images).max((1, 2))
+    return images["blank"] if is_records(images) else images.min((1, 2)) == images.max((1, 2))
 
 
-def _checked_records(records: np.ndarray) -> np.ndarray:
+def stray_blanks(images: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(n,) booleans: the blank images that are mistakes, since most of their class shows a symbol.
+
+    In a class of empty cells, print may show through from the other side. So very faint ink counts as none here.
+    """
+    empty, classes = are_blank(images), np.unique(labels, return_inverse=True)[1]
+    if is_records(images):
+        contrast = np.abs(images["colour"]).max(1)
+        empty = empty | (contrast < min(0.15, contrast.max() / 4))
+    return are_blank(images) & (np.bincount(classes, empty) <= np.bincount(classes) / 2)[classes]
+
+
+def _checked_records(records: np.ndarray, allow_blank: bool) -> np.ndarray:
     if records.dtype != SYMBOL:
         raise ValueError(f"expected the records of read_images, with the fields {', '.join(SYMBOL.names or ())}")
     if records.ndim != 1 or len(records) == 0:
@@ -87,6 +99,8 @@ def _checked_records(records: np.ndarray) -> np.ndarray:
     for name in SYMBOL.names or ():
         if SYMBOL[name].base.kind == "f" and not np.isfinite(records[name]).all():
             raise ValueError(f"a record's {name} holds NaN or infinity")
+    if records["blank"].any() and not allow_blank:
+        raise ValueError(f"image {records['blank'].argmax()} is blank")
     return records
 
 

@@ -32,11 +32,23 @@ def in_chunks(function: Callable[[Tensor], Tensor], rows: Tensor, size: int = 10
 
 
 def joined(batches: list[Any]) -> Any:
-    """The rows of several tensors, or of several dataclasses of tensors, one after another."""
-    first = batches[0]
-    if isinstance(first, Tensor):
+    """The rows of several tensors, or of several dataclasses of tensors, one after another.
+
+    A field that is None in only some of them is filled with zeros there.
+    """
+    if isinstance(batches[0], Tensor):
         return torch.cat(batches)
-    return type(first)(**{name: torch.cat([getattr(batch, name) for batch in batches]) for name in vars(first)})
+
+    def field(name: str) -> Tensor | None:
+        values = [getattr(batch, name) for batch in batches]
+        if (like := next((value for value in values if value is not None), None)) is None:
+            return None
+        pairs = zip(batches, values, strict=True)
+        return torch.cat(
+            [like.new_zeros(len(batch), *like.shape[1:]) if value is None else value for batch, value in pairs]
+        )
+
+    return type(batches[0])(**{name: field(name) for name in vars(batches[0])})
 
 
 @contextmanager

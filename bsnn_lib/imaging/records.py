@@ -9,8 +9,12 @@ SPREAD = 6.5  # The ink's standard deviation along its longer axis, in pixels.
 SYMBOL = np.dtype(
     [
         ("ink", np.uint8, (SIDE, SIDE)),  # light on black, centred, and scaled to SPREAD
+        ("picture", np.int8, (SIDE, SIDE)),  # the greys at the same place: the ground is 0, and the ink's tone positive
+        ("whole", np.int8, (SIDE, SIDE)),  # likewise, but centred and scaled by all the marks that the file shows
         ("place", np.float32, (2,)),  # the ink's x and y from the picture's centre, as shares of its width and height
-        ("size", np.float32),  # the ink's spread, as a share of the picture's longer side
+        ("size", np.float32),  # the ink's spread, as a share of the picture's longer side; 0 for a symbol of a page
+        ("colour", np.float32, (3,)),  # the ink's red, green and blue less the ground's, from -1 to 1
+        ("blank", np.bool_),  # whether the reader found no ink
     ]
 )
 

@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from bsnn_lib.datasets.arrays import checked_images, checked_labels
+from bsnn_lib.datasets.arrays import are_blank, checked_images, checked_labels, stray_blanks
 from bsnn_lib.imaging.chunks import chunk_size, joined, single_precision
 from bsnn_lib.imaging.records import pixels_of
 from bsnn_lib.models.framing import Framing
@@ -33,6 +33,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     learnt_: np.ndarray
     classes_: np.ndarray  # sorted, and with those that `partial_fit` was told to expect
+    blank_classes_: np.ndarray  # those with blank examples. Without any, a blank image is refused.
 
     def __init__(self, *, random_state: int | None = None, device: str = "cpu") -> None:
         self.random_state = random_state
@@ -74,6 +75,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
         new = copy.copy(self)
         new.n_features_in_, new.columns_ = pixels_of(images)[0].size, _columns(X)
         new.learnt_ = new.classes_ = np.unique(names)
+        new.blank_classes_ = np.unique(names[are_blank(images)])
         new._begin(images)
         return new
 
@@ -93,6 +95,9 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _seen(self, images: np.ndarray) -> Seen:
         return joined(list(self._batches(images)))
 
+    def _checked(self, X: ArrayLike) -> np.ndarray:
+        return checked_images(X, allow_blank=len(self.blank_classes_) > 0)
+
     def _check_size(self, X: ArrayLike, images: np.ndarray) -> None:
         # Only a flattened image can hide its shape, so only it must have the training size.
         if np.asarray(X).ndim == 2 and images[0].size != self.n_features_in_:
@@ -108,7 +113,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _map(self, function: Callable[[Seen], Tensor], X: ArrayLike) -> np.ndarray:
         """Apply a function of seen images to X, batch by batch. Only the result grows with the number of images."""
         check_is_fitted(self)
-        images = checked_images(X)
+        images = self._checked(X)
         self._check_size(X, images)
         done = 0
         for seen in self._batches(images):
@@ -163,15 +168,30 @@ class CalibratedClassifier(ImageClassifier):
         """(n,) booleans: whether each image looks like a member of some learnt class."""
         return self._map(lambda seen: self._assess(seen)[1], X)
 
+    def summary(self) -> str:
+        """The classes, and each thing that the model decided from its examples, in plain words."""
+        check_is_fitted(self)
+        blank = [f"Blank pictures are answered as {' or '.join(map(str, self.blank_classes_))}."]
+        lines = [f"{type(self).__name__} knows {self._classes_in_words()}", *blank[: len(self.blank_classes_)]]
+        return "\n".join([*lines, *self._decisions()])
+
+    def _classes_in_words(self) -> str:
+        return f"{len(self.classes_)} classes: {', '.join(map(str, self.classes_))}"
+
+    def _decisions(self) -> list[str]:
+        return []
+
     def save(self, path: str | Path) -> None:
         """Write the fitted model to one safetensors file, which `bsnn_lib.load` reads."""
         save(self, path)
 
 
-def checked_examples(X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    images, names = checked_images(X), checked_labels(y)
+def checked_examples(X: ArrayLike, y: ArrayLike, blank_classes: ArrayLike = ()) -> tuple[np.ndarray, np.ndarray]:
+    images, names = checked_images(X, allow_blank=True), checked_labels(y)
     if len(names) != len(images):
         raise ValueError(f"got {len(images)} images but {len(names)} labels")
+    if (stray := stray_blanks(images, names) & ~np.isin(names, np.asarray(blank_classes))).any():
+        raise ValueError(f"image {stray.argmax()} is blank, unlike most of its class")
     return images, names
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bsnn_lib.datasets.arrays import unit_range
+from bsnn_lib.datasets.arrays import are_blank, unit_range
 from bsnn_lib.imaging.canvas import FAINT, canvas_side, in_frame, ink_frames, on_canvas, stretched
 from bsnn_lib.imaging.records import is_records, pixels_of
 
@@ -24,7 +24,7 @@ class Framing:
 
     @classmethod
     def fit(cls, images: np.ndarray, device: str) -> Self:
-        pixels = pixels_of(images)
+        pixels = pixels_of(images if are_blank(images).all() else images[~are_blank(images)])
         side, some = canvas_side(max(pixels.shape[1:])), unit_range(pixels[:: 1 + pixels.size // 200_000])
         frame = ink_frames(on_canvas(torch.from_numpy(some), side)).median(0).values
         return cls(side, frame.to(device), is_records(images))

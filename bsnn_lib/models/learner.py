@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from bsnn_lib.datasets.arrays import checked_images, checked_labels
+from bsnn_lib.datasets.arrays import are_blank, checked_labels
 from bsnn_lib.imaging.chunks import in_chunks, joined, single_precision
 from bsnn_lib.imaging.records import is_records
 from bsnn_lib.models.base import CalibratedClassifier, Seen, checked_examples
@@ -94,6 +94,13 @@ class ConceptLearner(CalibratedClassifier):
         seen, labels, taught = self._exemplars()
         return Kept(seen, self.learnt_[labels.cpu().numpy()], taught.cpu().numpy())
 
+    def _classes_in_words(self) -> str:
+        kept = self._kept()
+        counts = Counter(kept.names[kept.taught].tolist())
+        listed = ", ".join(f"{label} ({counts[label]})" for label in self.classes_.tolist())
+        classes = f"{len(self.classes_)} class{'es' * (len(self.classes_) > 1)}"
+        return f"{classes}, and holds {counts.total()} example{'s' * (counts.total() > 1)}: {listed}"
+
     def _copies(self, seen: Seen, others: Seen, within: float = SAME_WITHIN) -> Tensor:
         """For each image, the row of `others` that is the very same picture, or -1."""
 
@@ -103,11 +110,11 @@ class ConceptLearner(CalibratedClassifier):
 
         return in_chunks(found, torch.arange(len(seen)), 500).cpu()
 
-    def holds(self, X: ArrayLike) -> np.ndarray:
-        """(n,) booleans: which images the model keeps as examples, with a label that the user gave."""
+    def holds(self, X: ArrayLike, guessed: bool = False) -> np.ndarray:
+        """(n,) booleans: which images the model keeps with the user's label or, if `guessed`, with its own too."""
         kept = self._kept()
-        taught = kept.take(kept.taught).seen
-        return self._map(lambda seen: self._copies(seen, taught, self.same_within_) >= 0, X)
+        held = kept.take(kept.taught | guessed).seen
+        return self._map(lambda seen: self._copies(seen, held, self.same_within_) >= 0, X)
 
     @single_precision()
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
@@ -116,8 +123,8 @@ class ConceptLearner(CalibratedClassifier):
         `classes`, if given, must hold every label of `y`. They join `classes_` at once, with a probability of 0
         until they have an example.
         """
-        images, names = checked_examples(X, y)
         first = not hasattr(self, "learnt_")
+        images, names = checked_examples(X, y, () if first else self.blank_classes_)
         new = self._begun(X, images, names) if first else copy.copy(self)
         new._check_size(X, images)
         expected = names if classes is None else checked_labels(classes)
@@ -127,7 +134,11 @@ class ConceptLearner(CalibratedClassifier):
         new.classes_ = unique_labels(*(np.repeat(some, 3) for some in (new.classes_, names, expected)))
         given, changes = Kept(new._seen(images), names, np.ones(len(names), bool)), Counter[tuple[Any, Any]]()
         if not first:
-            kept = self._kept()
+            kept, blanks = self._kept(), names[are_blank(images)]
+            for name in np.setdiff1d(blanks, self.blank_classes_):
+                if (blanks == name).sum() <= (kept.names[kept.taught] == name).sum():
+                    raise ValueError(f"an image of {name} is blank, unlike most of its class")
+            new.blank_classes_ = np.union1d(self.blank_classes_, blanks)
             copy_of = self._copies(kept.seen, given.seen).numpy()
             changed = (copy_of >= 0) & kept.taught & (kept.names != names[copy_of])
             changes.update(zip(kept.names[changed].tolist(), names[copy_of][changed].tolist(), strict=True))
@@ -147,7 +158,7 @@ class ConceptLearner(CalibratedClassifier):
         """Remove a class, a list of classes, or images that the model holds, and learn again from the rest."""
         kept, given = self._kept(), what if is_records(what) else np.asarray(what)
         if is_records(given) or given.ndim > 1:
-            seen = self._seen(checked_images(np.atleast_1d(given) if is_records(given) else what))
+            seen = self._seen(self._checked(np.atleast_1d(given) if is_records(given) else what))
             nearest = self._copies(seen, kept.seen, self.same_within_).numpy()
             if (nearest < 0).any():
                 raise ValueError(f"the model does not hold image {nearest.argmin()}")
@@ -172,6 +183,7 @@ class ConceptLearner(CalibratedClassifier):
         taught = kept.take(kept.taught)
         stays = np.isin(self.learnt_, taught.names)
         self.classes_ = np.setdiff1d(self.classes_, self.learnt_[~stays])
+        self.blank_classes_ = np.intersect1d(self.blank_classes_, taught.names)
         pile = kept.take(~kept.taught).seen
         self.learnt_ = np.concatenate([self.learnt_[stays], np.setdiff1d(taught.names, self.learnt_)])
         if len(self.learnt_) > 1:

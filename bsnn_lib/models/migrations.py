@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 Fields = dict[str, Any]
@@ -77,6 +78,7 @@ def _to_format_3(model: str, parameters: Fields, old: Fields) -> Fields:
     learnt, declared = old["learnt_"], old["declared_"]
     new = {name: old[name] for name in ("learnt_", "n_features_in_", "columns_")}
     new["classes_"] = np.sort(learnt) if declared is None else np.union1d(learnt, declared)
+    new["blank_classes_"] = learnt[:0]
     of_files = old["image_shape_"] == FILE_SHAPE
     if model in ("BSNN", "BSNNPlus"):
         # Today's reader frames a file's ink a little differently.
@@ -141,7 +143,7 @@ def _plus(parameters: Fields, old: Fields, of_files: bool) -> Fields:
     if (rows := old["waiting_"]) is not None:
         return {"retina_": retina, "waiting_": _symbols(rows[:, :-3].unflatten(1, (2, 32, 32)), rows[:, -3:], of_files)}
     vision, leads, placement = old["vision_"], dict(old["leads_"]), old["placement_"]
-    vision |= {"keeps_marks": old["keeps_marks_"], "thickest": 4.2}
+    vision |= {"keeps_marks": old["keeps_marks_"], "thickest": 4.2, "faint": 0.0, "tones": 0.0}
     vision["neurons"] = Part("Neurons", rivalry=0.5, tuning_width=0.42, compression=0.37)
     vision["looks"] = {
         "episodic": Part("Look", deskew=0.0, aspect=0.5, share=1.0, replay=0.6),
@@ -154,6 +156,12 @@ def _plus(parameters: Fields, old: Fields, of_files: bool) -> Fields:
         placement |= {"strength": 0.4, "freedom": 4.0}
         if _misread(old["places_"], of_files):
             placement |= {"usual": _read_again(placement["usual"]), "weight": placement["weight"] / _STRETCH**2}
+        usual, weight = (F.pad(placement[name], (0, 3)) for name in ("usual", "weight"))
+        placement |= {
+            "groups": torch.zeros(len(usual), dtype=torch.long),
+            "usual": usual,
+            "weight": weight.expand_as(usual),
+        }
     exemplars = Part(
         "Exemplars", symbols=_symbols(old["exemplars_"], old["places_"], of_files), pieces=112, stiffness=2.2
     )
@@ -163,7 +171,10 @@ def _plus(parameters: Fields, old: Fields, of_files: bool) -> Fields:
     return {
         "retina_": retina,
         "reselection_": Part("Reselection", lead=leads.pop("re-selection"), candidates=3, matched=8, weight=0.08),
-        "pathways_": Part("Pathways", vision=vision, readouts=old["readouts_"], leads=leads),
+        "shapes_": Part(
+            "Shapes", ink=Part("Pathways", vision=vision, readouts=old["readouts_"], leads=leads), pictures=None
+        ),
+        "pile_": None,
         "placement_": placement,
         "calibration_": _calibration(**old["confidence_"], ceiling=1.0),
         "exemplars_": exemplars,
@@ -191,4 +202,9 @@ def _symbols(pictures: Tensor, places: Tensor, of_files: bool) -> Part:
     if _misread(places, of_files):
         measures = _read_again(torch.column_stack([place, size.log()]))
         place, size = measures[:, :2], measures[:, 2].exp()
-    return Part("Symbols", plain=pictures[:, 0], marked=pictures[:, 1], place=place, size=size)
+    unknown = {
+        "colour": torch.zeros_like(places),
+        "pictured": torch.zeros_like(size, dtype=torch.bool),
+        "pictures": None,
+    }
+    return Part("Symbols", plain=pictures[:, 0], marked=pictures[:, 1], place=place, size=size, **unknown)

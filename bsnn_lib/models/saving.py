@@ -25,7 +25,7 @@ from bsnn_lib.models.migrations import Part, completed, migrated
 from bsnn_lib.models.parameters import check_device
 
 FORMAT = 3
-_LABELS = ("learnt_", "classes_", "n_features_in_", "columns_")
+_LABELS = ("learnt_", "classes_", "blank_classes_", "n_features_in_", "columns_")
 BEGUN = {  # what a model has from its first example on
     "BSNN": (*_LABELS, "framing_", "waiting_", "same_within_"),
     "BSNNPlus": (*_LABELS, "retina_", "waiting_", "same_within_"),
@@ -34,7 +34,7 @@ BEGUN = {  # what a model has from its first example on
 }
 LEARNT = {  # and from its second class on
     "BSNN": ("hierarchy_", "integration_", "concepts_", "calibration_", "exemplars_", "exemplar_labels_"),
-    "BSNNPlus": ("pathways_", "placement_", "calibration_", "exemplars_", "reselection_", "familiarity_"),
+    "BSNNPlus": ("shapes_", "placement_", "calibration_", "exemplars_", "reselection_", "familiarity_", "pile_"),
     "HMAX": ("softness_", "s2_", "readout_", "calibration_", "least_familiar_"),
     "Neocognitron": ("network_", "class_bias_", "calibration_", "least_familiar_"),
 }
@@ -58,14 +58,17 @@ PARTS = {  # each one's module under bsnn_lib.models, and its fields
     "Look": ("plus.vision", "deskew aspect share replay"),
     "Neurons": ("plus.features", "rivalry tuning_width compression"),
     "Pathways": ("plus.pathways", "vision readouts leads"),
-    "Placement": ("plus.placement", "usual weight strength freedom"),
+    "Pictures": ("plus.pictures", "pathways weights"),
+    "Pile": ("plus.unlabelled.pile", "offered unused learnt shapes symbols labels found"),
+    "Placement": ("plus.placement", "groups usual weight strength freedom"),
     "Readout": ("plus.readout", "mean axes rows landmarks weights gamma"),
     "Reselection": ("plus.reselection", "lead candidates matched weight"),
     "Retina": ("plus.symbols", "fixates strong working_side"),
-    "Symbols": ("plus.symbols", "plain marked place size"),
+    "Shapes": ("plus.shapes", "ink pictures"),
+    "Symbols": ("plus.symbols", "plain marked place size colour pictured pictures"),
     "Vision": (
         "plus.vision",
-        "filled thinnest filters parts axes turns power retina refixate keeps_marks thickest neurons looks",
+        "filled thinnest filters parts axes turns power retina refixate keeps_marks thickest faint tones neurons looks",
     ),
     "Combinations": ("hmax", "bands"),
     "Imprints": ("hmax", "patches typical bands softening"),

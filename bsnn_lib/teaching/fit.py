@@ -3,6 +3,8 @@
 import copy
 import os
 import tempfile
+import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -12,13 +14,13 @@ import numpy as np
 
 from bsnn_lib.atomic import locked
 from bsnn_lib.datasets.arrays import Labelled
-from bsnn_lib.models.base import ImageClassifier
-from bsnn_lib.models.learner import ConceptLearner
+from bsnn_lib.models.base import CalibratedClassifier
+from bsnn_lib.models.learner import ConceptLearner, RelabelledWarning
 from bsnn_lib.models.saving import load
 from bsnn_lib.teaching.contact_sheet import write_contact_sheet
-from bsnn_lib.teaching.files.folders import labelled_files
+from bsnn_lib.teaching.files.folders import image_files, labelled_files
 from bsnn_lib.teaching.pile import read_pile
-from bsnn_lib.teaching.reading import read_each
+from bsnn_lib.teaching.reading import read_examples, read_images
 from bsnn_lib.teaching.validation import held_out_answers, report
 
 
@@ -26,15 +28,17 @@ def saved_learner(path: Path, device: str) -> ConceptLearner:
     """The model in a file, if it can learn more from folders."""
     model = load(path, device)
     if not isinstance(model, ConceptLearner):
-        raise ValueError(f"{path}: {type(model).__name__} cannot learn more; only BSNNPlus and BSNN can")
+        raise ValueError(f"{path}: {type(model).__name__} cannot learn more or forget; only BSNNPlus and BSNN can")
     # Folder names are text, so class 7 of a model fitted in Python has to become the folder "7".
     model.learnt_ = np.array([str(label) for label in model.learnt_])
-    model.classes_ = np.unique([str(label) for label in model.classes_])
+    model.classes_, model.blank_classes_ = (
+        np.unique(some.astype(str)) for some in (model.classes_, model.blank_classes_)
+    )
     return model
 
 
 def teach(
-    start: ImageClassifier,
+    start: CalibratedClassifier,
     folder: Path,
     output: Path,
     folds: int,
@@ -46,7 +50,7 @@ def teach(
 ) -> Iterator[str]:
     """Teach `start`, new or loaded from `saved_in`, the folder's examples and save it. Yield a line at each step."""
 
-    def learn(X: np.ndarray, y: np.ndarray) -> ImageClassifier:
+    def learn(X: np.ndarray, y: np.ndarray) -> CalibratedClassifier:
         model = copy.deepcopy(start)
         # Each fold labels the pile afresh, so no held-out label reaches it that way.
         return model.partial_fit(X, y) if saved_in else model.fit(X, y, **extras)
@@ -70,10 +74,14 @@ def teach(
     yield f"Training {type(start).__name__}..."
     with locked(output) if saved_in else nullcontext():
         if saved_in:  # Another command may have taught it since it was loaded.
-            start = saved_learner(saved_in, start.device)
-        model = learn(*examples)
+            start = saved_learner(saved_in, start.device).set_params(**start.get_params())
+        with warnings.catch_warnings(record=True) as remarked:
+            warnings.simplefilter("always", RelabelledWarning)
+            model = learn(*examples)
         model.save(output)
-    yield f"Wrote {output}, which knows {len(model.classes_)} classes."
+    yield from (str(remark.message) for remark in remarked)
+    yield model.summary()
+    yield f"Wrote {output}"
     if folds > 1:
         known = start.holds(examples.X) if saved_in else np.zeros(len(examples.y), bool)
         if known.any():
@@ -82,10 +90,34 @@ def teach(
             yield report(held_out_answers(learn, examples.take(~known), folds), int((~known).sum()))
 
 
+def forget(path: Path, names: list[str]) -> Iterator[str]:
+    """Remove these classes, or the pictures in these files or folders, from a model file."""
+    _check_output(path)
+    with locked(path):
+        model = saved_learner(path, "cpu")
+        known = set(model.classes_.tolist())
+        labels = [label for name in names if (label := unicodedata.normalize("NFC", name)) in known]
+        others = [Path(name) for name in names if unicodedata.normalize("NFC", name) not in known]
+        if unknown := [name for name in others if not name.exists()]:
+            raise ValueError(f"{unknown[0]}: is neither a class of {path} nor a file")
+        if files := [file for other in others for file in image_files(other)]:
+            X = read_images(files, blanks=len(model.blank_classes_) > 0).X
+            if not (held := model.holds(X, guessed=True)).all():
+                raise ValueError(f"{files[held.argmin()]}: {path} does not hold this picture")
+            model.forget(X)
+        if left := [label for label in labels if label in model.classes_]:
+            model.forget(left)
+        model.save(path)
+    gone = sorted(known - set(model.classes_.tolist()))
+    yield from [f"Forgot {len(files)} picture{'s' * (len(files) > 1)}."] * bool(files)
+    yield from (f"Forgot the class {label}." for label in gone)
+    yield model.summary()
+
+
 def _read(folder: Path, skip_unusable: bool, sheet: Path | None) -> tuple[Labelled, list[str]]:
     """The folder's usable examples, and what there is to say about its files."""
     files, labels = zip(*labelled_files(folder), strict=True)
-    readings = list(read_each(files))
+    readings = read_examples(files, labels)
     if sheet:
         write_contact_sheet(sheet, files, labels, readings)
     usable = np.array([reading.symbol is not None for reading in readings])

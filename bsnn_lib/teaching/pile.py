@@ -1,7 +1,9 @@
 """A pile of unlabelled files: reading it, and copying out the images most worth labelling."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,10 +22,16 @@ from bsnn_lib.teaching.reading import read_each
 NAMED = 5  # A large pile may have thousands of blanks.
 
 
-def read_pile(pile: Path) -> tuple[list[Path], np.ndarray, list[str]]:
-    """The usable files at any depth, their symbols, and a few lines on what was read and passed over."""
+class PileOfFiles(NamedTuple):
+    files: list[Path]
+    X: np.ndarray  # their records
+    remarks: list[str]  # a few lines on what was read and passed over
+
+
+def read_pile(pile: str | os.PathLike) -> PileOfFiles:
+    """The usable files of a folder, at any depth and by name."""
     errors: list[Exception] = []
-    files = image_files(pile, errors.append)
+    files = image_files(Path(pile), errors.append)
     readings = dict(zip(files, read_each(files), strict=True))
     usable = {file: symbol for file, (symbol, _) in readings.items() if symbol is not None}
     remarks = [*map(str, errors), *(remark for _, remark in readings.values() if remark)]
@@ -33,7 +41,7 @@ def read_pile(pile: Path) -> tuple[list[Path], np.ndarray, list[str]]:
     lines += [f"  {remark}" for remark in remarks[:NAMED]]
     if len(remarks) > NAMED:
         lines.append(f"  and {len(remarks) - NAMED} more")
-    return list(usable), np.array(list(usable.values())), lines
+    return PileOfFiles(list(usable), np.array(list(usable.values())), lines)
 
 
 def read_pages(pile: Path, model: CalibratedClassifier | None = None) -> tuple[pd.DataFrame, np.ndarray, list[str]]:

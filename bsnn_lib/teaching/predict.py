@@ -24,7 +24,7 @@ def write_answers(model: CalibratedClassifier, paths: Iterable[Path], out: TextI
         except (ValueError, OSError) as error:
             errors.append(error)
     yield from errors
-    readings = zip(files, read_each(files), strict=True)
+    readings = zip(files, read_each(files, blanks=len(model.blank_classes_) > 0), strict=True)
     while batch := list(islice(readings, BLOCK)):
         yield from (ValueError(remark) if symbol is None else remark for _, (symbol, remark) in batch if remark)
         if usable := [(file, symbol) for file, (symbol, _) in batch if symbol is not None]:

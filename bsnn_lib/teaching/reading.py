@@ -5,15 +5,16 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from joblib import cpu_count
 from PIL import Image
 
-from bsnn_lib.datasets.arrays import Labelled
+from bsnn_lib.datasets.arrays import Labelled, stray_blanks
 from bsnn_lib.imaging.chunks import single_precision
 from bsnn_lib.progress import progress
 from bsnn_lib.teaching.files.decoding import Source, Unusable, decoded
@@ -24,6 +25,7 @@ from bsnn_lib.teaching.reader.network import pretrained
 THREADS = min(4, cpu_count())
 MOST_PIXELS = 20_000_000  # that a thread holds before it looks at them
 BLOCK = 1024  # pictures. Between blocks, the caller has all the cores to itself.
+BLANK = "the image is blank"
 
 
 class Reading(NamedTuple):
@@ -31,12 +33,12 @@ class Reading(NamedTuple):
     remark: str  # One line that names the picture: why it is unusable, or what was left unread. Usually empty.
 
 
-def read_images(paths: str | Source | Iterable[str | Source]) -> Labelled:
+def read_images(paths: str | Source | Iterable[str | Source], blanks: bool = False) -> Labelled:
     """`X, y` from a folder with a subfolder for each class, a file, an open file, a Pillow image, an array, or a list.
 
     X has a record of each picture's symbol: see `imaging.records`. y is the subfolders' names; a file in no
     subfolder gets the name of the folder that it lies in, and a picture without a path gets "". A ValueError names
-    every picture that cannot be used.
+    every picture that cannot be used. That includes a blank one, unless it is in a class of blanks or `blanks` is set.
     """
     examples: list[tuple[Source, str]] = []
     for given in _listed(paths):
@@ -47,7 +49,8 @@ def read_images(paths: str | Source | Iterable[str | Source]) -> Labelled:
     if not examples:
         raise ValueError("no paths were given")
     sources, labels = zip(*examples, strict=True)
-    symbols, remarks = zip(*read_each(sources), strict=True)
+    readings = read_each(sources, blanks) if blanks or len(sources) == 1 else read_examples(sources, labels)
+    symbols, remarks = zip(*readings, strict=True)
     if faults := [remark for symbol, remark in zip(symbols, remarks, strict=True) if symbol is None]:
         raise ValueError("\n".join(faults))
     for remark in filter(None, remarks):
@@ -66,7 +69,17 @@ def _listed(given: Any) -> Iterable[Any]:
     )
 
 
-def read_each(sources: Sequence[Source]) -> Iterator[Reading]:
+def read_examples(sources: Sequence[Source], labels: Sequence[str]) -> list[Reading]:
+    """A reading of each source. A blank picture is usable only in a class of blanks."""
+    readings = list(read_each(sources, blanks=True))
+    if usable := [i for i, reading in enumerate(readings) if reading.symbol is not None]:
+        X, y = np.array([readings[i].symbol for i in usable]), np.array(labels)[usable]
+        for i in np.array(usable)[stray_blanks(X, y) | (X["blank"] & (y == ""))]:
+            readings[i] = _named(i, sources[i], None, BLANK)
+    return readings
+
+
+def read_each(sources: Sequence[Source], blanks: bool = False) -> Iterator[Reading]:
     """A reading of each source in turn. Only a few pictures are in memory at a time."""
     # Open files and Pillow's images may share one stream, as the members of an archive do.
     workers = THREADS if all(isinstance(source, Path | np.ndarray) for source in sources) else 1
@@ -79,14 +92,14 @@ def read_each(sources: Sequence[Source]) -> Iterator[Reading]:
             groups = [{index: sources[index] for index in block[at : at + size]} for at in range(0, len(block), size)]
             # A group's work is too small to share among cores, so each core takes groups of its own.
             with single_precision(), ThreadPoolExecutor(workers, "", torch.set_num_threads, (1,)) as pool:
-                for group in pool.map(_read_group, groups):
+                for group in pool.map(partial(_read_group, blanks=blanks), groups):
                     readings += group
                     bar.update(len(group))
             torch.set_num_threads(threads)
             yield from readings
 
 
-def _read_group(group: dict[int, Source]) -> list[Reading]:
+def _read_group(group: dict[int, Source], blanks: bool) -> list[Reading]:
     found: dict[int, tuple[np.void | None, str]] = {}
     pictures: dict[int, Image.Image] = {}
     pixels, last = 0, max(group)
@@ -99,7 +112,8 @@ def _read_group(group: dict[int, Source]) -> list[Reading]:
         if pictures and (pixels > MOST_PIXELS or index == last):
             for (at, picture), symbol in zip(pictures.items(), symbols_in(list(pictures.values())), strict=True):
                 unread = f"only the first of its {pages} pages was read" if (pages := picture.info["pages"]) > 1 else ""
-                found[at] = (None, symbol) if isinstance(symbol, str) else (symbol, unread)
+                fault = symbol if isinstance(symbol, str) else BLANK if symbol["blank"] and not blanks else ""
+                found[at] = (None, fault) if fault else (cast(np.void, symbol), unread)
             pictures, pixels = {}, 0
     return [_named(index, source, *found[index]) for index, source in group.items()]
 

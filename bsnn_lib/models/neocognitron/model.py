@@ -263,5 +263,7 @@ class Neocognitron(CalibratedClassifier):
         self.least_familiar_ = least_familiar(scores, usual=0.5)
 
     def _assess(self, seen: Tensor) -> tuple[Tensor, Tensor]:
-        scores = self._layer(-1, seen).flatten(1) - self.class_bias_
+        blank_classes = torch.from_numpy(np.isin(self.learnt_, self.blank_classes_)).to(seen)
+        blank = ~seen.flatten(1).any(1, keepdim=True)  # It excites no cell.
+        scores = self._layer(-1, seen).flatten(1) - self.class_bias_ + blank * blank_classes
         return self.calibration_.proba(scores), scores.amax(1) >= self.least_familiar_

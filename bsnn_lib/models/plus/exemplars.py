@@ -19,21 +19,21 @@ from bsnn_lib.models.plus.vision import Vision
 class Exemplars:
     symbols: Symbols  # in bytes
     labels: Tensor
-    self_labelled: Tensor  # whether the model gave the label, and not the user
+    self_labelled: Tensor  # A model of format 2 keeps the images of its pile here too.
     codes: Tensor
     pieces: int = 112  # of an image, that are matched
     stiffness: float = 2.2  # A shift across the whole image weighs as much as this difference in shape.
 
     @classmethod
-    def fit(cls, pathways: Pathways, symbols: Symbols, labels: Tensor, self_labelled: Tensor, most: int) -> Self:
-        """Keep each class's examples that the read-outs lean on most, the user's before the model's own."""
+    def fit(cls, pathways: Pathways, symbols: Symbols, labels: Tensor, most: int) -> Self:
+        """Keep each class's examples that the read-outs lean on most."""
         reliance = symbols.size.new_zeros(len(labels))
         for readout in pathways.readouts.values():
             reliance.index_add_(0, readout.rows, readout.weights.norm(dim=1))
-        order = (reliance - self_labelled * (reliance.max() + 1)).argsort(descending=True)
+        order = reliance.argsort(descending=True)
         kept = order[rank_in_class(labels[order]) < most].sort().values
-        symbols = symbols[kept]
-        return cls(symbols.in_bytes(), labels[kept], self_labelled[kept], pathways.encode(pathways.vision.ink(symbols)))
+        codes = pathways.encode(pathways.vision.ink(symbols)[kept])
+        return cls(symbols[kept].in_bytes(), labels[kept], torch.zeros_like(kept, dtype=torch.bool), codes)
 
     def ink(self, vision: Vision, rows: Tensor) -> Tensor:
         return vision.ink(self.symbols)[rows] / 255

@@ -28,6 +28,12 @@ def close_calls(scores: Tensor, lead: float) -> Tensor:
     return (best - second < lead).nonzero()[:, 0]
 
 
+def folds_of(labels: Tensor, eligible: Tensor, generator: torch.Generator) -> Tensor:
+    """Each example's fold, or -1 if it is not `eligible` or is its class's only one."""
+    folds = assign_folds(labels, FOLDS, generator)
+    return ((folds + labels) % FOLDS).where(eligible & (folds >= 0), -1)  # The classes start in different folds.
+
+
 @dataclass
 class Pathways:
     vision: Vision
@@ -89,14 +95,10 @@ class Pathways:
         return in_chunks(lambda some: readout.encode(self.vision.describe(name, some)), seen, 500)
 
     def held_out_scores(
-        self, seen: Tensor, labels: Tensor, eligible: Tensor, generator: torch.Generator, shrinking: float
+        self, seen: Tensor, labels: Tensor, folds: Tensor, generator: torch.Generator, shrinking: float
     ) -> tuple[Tensor, Tensor]:
-        """The indices of some `eligible` examples, and their scores from small read-outs that never met them.
-
-        The only example of a class is never held out, so there may be none.
-        """
-        classes, folds = len(labels.bincount()), assign_folds(labels, FOLDS, generator)
-        folds = ((folds + labels) % FOLDS).where(eligible & (folds >= 0), -1)  # The classes start in different folds.
+        """The indices of some examples, and their scores from small read-outs that never met their fold."""
+        classes = len(labels.bincount())
 
         def without(fold: int, readout: Readout) -> Scoring:
             kept = (folds[readout.rows] != fold).nonzero()[: max(500, 8 * classes), 0]

@@ -1,48 +1,97 @@
-"""Size and place, for classes such as c and C that differ in nothing else."""
+"""Size, place and colour. They decide only among classes that shape cannot tell apart, such as c and C."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import torch
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from bsnn_lib.models.calibration import Calibration
-from bsnn_lib.models.plus.readout import class_means
-from bsnn_lib.models.plus.relevance import variances
+from bsnn_lib.imaging.chunks import in_chunks
+from bsnn_lib.models.calibration import rank_in_class
+from bsnn_lib.models.plus.readout import class_means, regrouped
+from bsnn_lib.models.plus.shapes import Shapes
 from bsnn_lib.models.plus.symbols import Symbols
 
+MEASURES = ("place", "place", "size", "colour", "colour", "colour")
+USUAL_DEVIATIONS = (0.03, 0.03, 0.1, 0.1, 0.1, 0.2)  # within a class
+NO_LEAD = 0.12  # of a held-out example's own class over another
+SAME_SHAPE = 0.3  # the distance between two classes' mean episodic features, plus a fifth of that lead
 
-def _measures(symbols: Symbols) -> Tensor:
-    return torch.column_stack([symbols.place, symbols.size.clamp_min(1e-30).log()])
+
+def _measured(symbols: Symbols) -> tuple[Tensor, Tensor]:
+    """(n, 6): x, y, log size, redness, blueness and log contrast; and which of those are known."""
+    contrast = symbols.colour.abs().amax(1)
+    red, green, blue = symbols.colour.T / contrast.clamp_min(1e-3)
+    logs = torch.stack([symbols.size, contrast]).clamp_min(1e-3).log()
+    measures = torch.column_stack([symbols.place, logs[0], red - green, blue - (red + green) / 2, logs[1]])
+    return measures.double(), torch.stack([symbols.size > 0, contrast > 0], 1).repeat_interleave(3, 1).double()
+
+
+def alike_in_shape(shapes: Shapes, symbols: Symbols, labels: Tensor, scores: Tensor, truth: Tensor) -> Tensor:
+    """A group number for each class, from the examples, and the `scores` and `truth` of those held out.
+
+    Two classes share one if shape does no better than chance between them, or if their features are all but the
+    same. A lead may then rest on something as frail as the blur of the smaller symbol.
+    """
+    few, classes = rank_in_class(labels) < 10, scores.shape[1]
+    features = [
+        view.weight**0.5 * in_chunks(partial(view.vision.describe, "episodic"), view.images, 500)
+        for view in shapes.views(symbols[few])
+    ]
+    means = class_means(torch.cat(features, dim=1), labels[few])
+    leads = scores.new_zeros(classes, classes).index_add_(0, truth, scores.gather(1, truth[:, None]) - scores)
+    tested = truth.bincount(minlength=classes)
+    leads = (leads + leads.T) / (tested[:, None] + tested).clamp_min(1)
+    by_chance = (leads < NO_LEAD) & (tested[:, None] * tested > 0)
+    alike = by_chance | (torch.cdist(means, means) + leads / 5 < SAME_SHAPE)
+    return torch.from_numpy(connected_components(alike.cpu().numpy())[1]).to(labels)
 
 
 @dataclass
 class Placement:
-    usual: Tensor  # (classes, 3): x, y and the logarithm of the size
-    weight: Tensor  # (3,): one over the variance within classes, or 0 for a measure that tells nothing
+    groups: Tensor  # (classes,): those with one number are alike in shape
+    usual: Tensor  # (classes, 6): each class's mean measures
+    weight: Tensor  # (classes, 6): one over the variance within its group's classes, or 0 if that measure tells nothing
     strength: float = 0.4
     freedom: float = 4.0  # of Student's t
 
     @classmethod
-    def fit(cls, symbols: Symbols, labels: Tensor, held_out: Tensor, scores: Tensor) -> Self | None:
-        """None, unless it halves the errors to be expected from the `scores` of the `held_out` examples."""
-        if not (len(held_out) and symbols.size.all()):
-            return None
-        measures, truth = _measures(symbols), labels[held_out]
-        between, within = variances(measures, labels)
-        within = within + 0.005**2  # Identical examples must not make the least difference decisive.
-        telling = between > 3 * within * len(labels) / len(labels.unique())
-        placement = cls(class_means(measures, labels), telling / within)
-        usual, placed = Calibration.fit(scores[:0], truth[:0], 8.0), scores + placement.scores(symbols[held_out])
-        before, after = ((1 - usual.proba(some).gather(1, truth[:, None])).sum() for some in (scores, placed))
-        return placement if after < min(before / 2, before - 1) else None
+    def fit(cls, symbols: Symbols, labels: Tensor, groups: Tensor, choices: dict[str, bool | str]) -> Self | None:
+        """None if no measure counts. `choices` has "auto", True or False for each. True counts among all classes."""
+        measures, known = _measured(symbols)
+        counts = class_means(known, labels) * labels.bincount()[:, None]
+        usual = class_means(measures * known, labels) * labels.bincount()[:, None] / counts.clamp_min(1)
+        squares = torch.zeros_like(usual).index_add_(0, labels, known * (measures - usual[labels]) ** 2)
 
-    def scores(self, symbols: Symbols) -> Tensor:
-        """What to add to the classes' scores: the log likelihood of Student's t, scaled down.
+        def spreads(groups: Tensor) -> tuple[Tensor, Tensor]:
+            def total(values: Tensor) -> Tensor:
+                return torch.zeros_like(usual).index_add_(0, groups, values)[groups]
 
-        Its tails are heavy, so an image that lies far from every class is judged by its shape alone.
-        """
-        scale = self.weight.sqrt()
-        return (
-            -self.strength * (torch.cdist(_measures(symbols) * scale, self.usual * scale) ** 2 / self.freedom).log1p()
+            members, prior = total(torch.ones_like(usual)), usual.new_tensor(USUAL_DEVIATIONS) ** 2
+            between = total((usual - total(usual) / members) ** 2) / (members - 1).clamp_min(1)
+            within = (total(squares) + prior / 2) / (total((counts - 1).relu()) + 1 / 2)
+            return between, within.where(total((counts == 0).double()) == 0, torch.inf)
+
+        auto = torch.tensor([choices[name] == "auto" for name in MEASURES], device=usual.device)
+        asked = torch.tensor(
+            [choices[name] != "auto" and bool(choices[name]) for name in MEASURES], device=usual.device
         )
+        between, within = spreads(groups)
+        telling = auto & (between > 3 * within)
+        if asked.any():
+            groups, telling = torch.zeros_like(groups), asked | telling.any(0)
+            within = spreads(groups)[1]
+        weight = telling / within
+        return cls(groups, usual.float(), weight.float()) if weight.any() else None
+
+    def revised(self, symbols: Symbols, scores: Tensor) -> Tensor:
+        """Each group keeps its best score, and its classes are ranked anew with Student's t for the measures.
+
+        The tails of that are heavy, so an image that lies far from every class is judged by its shape alone.
+        """
+        (measures, known), usual, weight = _measured(symbols), self.usual.double(), self.weight.double()
+        terms = torch.cat([known * measures**2, -2 * known * measures, known], 1)
+        distances = (terms @ torch.cat([weight, weight * usual, weight * usual**2], 1).T).relu().to(scores)
+        return regrouped(scores, scores - self.strength * (distances / self.freedom).log1p(), self.groups)

@@ -57,6 +57,17 @@ def own_lead(scores: Tensor, labels: Tensor) -> Tensor:
     return scores.gather(1, labels[:, None])[:, 0] - scores.scatter(1, labels[:, None], -torch.inf).amax(1)
 
 
+def regrouped(first: Tensor, second: Tensor, groups: Tensor) -> Tensor:
+    """(n, classes) scores in which each group of classes keeps its best `first` score, and is ranked by `second`."""
+    index = groups.expand_as(first)
+
+    def best(scores: Tensor) -> Tensor:
+        lowest = scores.new_full((len(scores), int(groups.max()) + 1), -torch.inf)
+        return lowest.scatter_reduce_(1, index, scores, "amax").gather(1, index)
+
+    return second - best(second) + best(first)
+
+
 def _leads(codes: Tensor, labels: Tensor, landmarks: Tensor, weights: Tensor, rows: Tensor) -> Tensor:
     return in_chunks(lambda some: own_lead(kernel(codes[some], landmarks, GAMMA) @ weights, labels[some]), rows, 500)
 

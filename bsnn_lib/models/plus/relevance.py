@@ -35,8 +35,12 @@ def _neighbours(seen: Tensor, labels: Tensor, power: float) -> tuple[dict[str, T
     log_distance = (2 - 2 * posed @ posed[0].T).clamp_min(1e-4).log() / 2
     log_distance.diagonal(dim1=1, dim2=2).fill_(torch.inf)
     same, paired = labels[:, None] == labels, labels.bincount()[labels] > 1
-    # A step either way from a pose is no more than a hand's unsteadiness.
-    steps = {"none": [0, 1, 15], "flips": [i + j for i in (0, 1, 7, 8, 9, 15) for j in (0, 16)], "any": list(range(32))}
+    # A hand tilts upright symbols by up to two steps against one another, and any others by at least one.
+    steps = {
+        "none": [0, 1, 2, 14, 15],
+        "flips": [i + j for i in (0, 1, 7, 8, 9, 15) for j in (0, 16)],
+        "any": list(range(32)),
+    }
     own, errors = {}, {}
     for turns, poses in steps.items():
         nearest = log_distance[poses].amin(0)[paired]
@@ -46,8 +50,11 @@ def _neighbours(seen: Tensor, labels: Tensor, power: float) -> tuple[dict[str, T
     return own, errors
 
 
-def turns_and_power(seen: Tensor, labels: Tensor) -> tuple[str, float]:
-    """The key of POSES, and the power of the ink, that suit these examples, by their nearest neighbours."""
+def turns_and_power(seen: Tensor, labels: Tensor, whole: Tensor | None = None) -> tuple[str, float]:
+    """The key of POSES, and the power of the ink, that suit these examples, by their nearest neighbours.
+
+    `whole` has the examples' pictures, with the marks that their ink lacks.
+    """
     sizes = labels.bincount()
     few = rank_in_class(labels) < min(10, max(5, 50 // len(sizes)))
     if few.sum() > MOST_COMPARED or (sizes > 2).sum() < max(2, len(sizes) / 2):
@@ -62,7 +69,10 @@ def turns_and_power(seen: Tensor, labels: Tensor) -> tuple[str, float]:
         return bool((own[than] - own[turns]).mean() > by and rise.mean() < risk and not merged)
 
     turns = "flips" if better("flips", "none", by=0.08) else "none"
-    turns = "any" if better("any", "none", 0.1, risk=0.08) and better("any", "flips", 0.03, risk=0.13) else turns
+    turns = "any" if better("any", "none", 0.1, risk=0.01) and better("any", "flips", 0.03, risk=0.13) else turns
+    if turns != "none" and whole is not None:  # A turn would also merge a line above with a line below.
+        in_pictures = _neighbours(whole[few], labels[few], 1.0)[1]
+        turns = "none" if ((in_pictures[turns] > 0.3) & (in_pictures["none"] < 0.05)).sum() > 1 else turns
     error = errors[turns].mean()
     # Losing faint ink costs easy collections a little, and mends much in some hard ones.
     hard = turns != "none" or error > 0.27
@@ -70,7 +80,7 @@ def turns_and_power(seen: Tensor, labels: Tensor) -> tuple[str, float]:
     return turns, FAINT_POWER if strong else 1.0
 
 
-def variances(rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+def _variances(rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """Each column's variance between classes and within them: the two mean squares of an analysis of variance."""
     means, classes = class_means(rows, labels)[labels], len(labels.unique())
     between = (means - rows.mean(0)).square().sum(0) / (classes - 1)
@@ -80,5 +90,5 @@ def variances(rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 def marks_matter(plain: Tensor, marked: Tensor, labels: Tensor) -> bool:
     """Whether the small marks of a class lie in like places, as dots do and specks do not."""
     marks = F.avg_pool2d(marked * (dilate(dilate(plain)) < 0.05), 4).flatten(1)
-    between, within = variances(F.normalize(marks, eps=0.1), labels)
+    between, within = _variances(F.normalize(marks, eps=0.1), labels)
     return bool(labels.bincount().max() > 1 and between.sum() > 1.4 * within.sum() + 1e-4)

@@ -22,7 +22,7 @@ def locate(ink: Tensor) -> Tensor:
 
 
 def sampled(ink: Tensor, side: int, centre: Tensor, step: Tensor) -> Tensor:
-    """(n, side, side) samples of (n, h, w) ink about `centre`, `step` pixels apart, at a peak of 1. Both are (n, 2)."""
+    """(n, side, side) samples of (n, h, w) ink about `centre`, `step` pixels apart. Both are (n, 2)."""
 
     def fields(axis: int) -> Tensor:
         middle, gap = centre[:, axis, None, None], step[:, axis, None, None]
@@ -33,13 +33,13 @@ def sampled(ink: Tensor, side: int, centre: Tensor, step: Tensor) -> Tensor:
         # Equal sums keep a flat area flat. Only a field that reaches past the image's edge sums to less than this.
         return weights / weights.sum(2, keepdim=True).maximum(0.85 * width**2)
 
-    return to_unit_peak(fields(1) @ ink @ fields(0).mT)
+    return fields(1) @ ink @ fields(0).mT
 
 
 def fixate(ink: Tensor, location: Tensor | None = None) -> Tensor:
     """Centre and scale (n, h, w) ink to (n, SIDE, SIDE), keeping its proportions. `location` is `locate(ink)`."""
     location = locate(ink) if location is None else location
-    return sampled(ink, SIDE, location[:, :2], location[:, 2:].expand(-1, 2) / SPREAD)
+    return to_unit_peak(sampled(ink, SIDE, location[:, :2], location[:, 2:].expand(-1, 2) / SPREAD))
 
 
 def stroke_width(seen: Tensor) -> Tensor:

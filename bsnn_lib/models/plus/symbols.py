@@ -15,6 +15,8 @@ from bsnn_lib.imaging.records import is_records
 from bsnn_lib.models.plus.ground import STRONG, WORKING_SIDE, ink_and_marks
 from bsnn_lib.models.plus.retina import fixate, locate
 
+PICTURES = ("picture", "whole")
+
 
 @dataclass
 class Symbols:
@@ -24,21 +26,31 @@ class Symbols:
     marked: Tensor  # and with them
     place: Tensor  # (n, 2), as in a record
     size: Tensor  # (n,), likewise; 0 where it is unknown
+    colour: Tensor  # (n, 3), likewise
+    pictured: Tensor  # (n,): whether it came as a record
+    pictures: Tensor | None  # (n, 2, 32, 32): a record's PICTURES; None if there are only arrays
 
     def __len__(self) -> int:
         return len(self.size)
 
     def __getitem__(self, rows: Any) -> Self:
-        return type(self)(**{name: field[rows] for name, field in vars(self).items()})
+        return replace(self, **{name: field[rows] for name, field in vars(self).items() if field is not None})
 
     def distances(self, others: Self) -> Tensor:
-        """(n, m). A picture and its copy at another size or place lie apart, as c and C must."""
+        """(n, m). One ink at another size or place, in another colour or in a box lies apart, as C does from c."""
 
-        def rows(symbols: Symbols) -> Tensor:
-            measures = torch.column_stack([10 * symbols.place, 5 * symbols.size.clamp_min(1e-9).log()])
-            return torch.column_stack([symbols.marked.flatten(1), measures * (self.size.all() & others.size.all())])
+        def apart(ours: Tensor, theirs: Tensor) -> Tensor:
+            return torch.cdist(ours.flatten(1), theirs.flatten(1))
 
-        return torch.cdist(rows(self), rows(others))
+        def placed(symbols: Symbols) -> Tensor:
+            return torch.column_stack([10 * symbols.place, 5 * symbols.size.clamp_min(1e-9).log()])
+
+        distances = apart(self.marked, others.marked)
+        distances += apart(placed(self), placed(others)) * (self.size[:, None] * others.size > 0)
+        if self.pictures is not None and others.pictures is not None:
+            shown = apart(self.colour, others.colour) + apart(self.pictures / 1270, others.pictures / 1270)
+            distances += shown * (self.pictured[:, None] & others.pictured)
+        return distances
 
     def in_bytes(self) -> Self:
         return replace(self, plain=as_bytes(self.plain), marked=as_bytes(self.marked))
@@ -67,9 +79,11 @@ class Retina:
             whole = (ink[rows] + marks[rows]).clamp_max(1)
             location[rows] = locate(whole)
             marked[rows] = fixate(whole, location[rows])
+        pictured = torch.full((len(images),), is_records(images), device=device)
         if is_records(images):
-            return Symbols(plain, marked, *(torch.tensor(images[name].copy()).to(device) for name in ("place", "size")))
+            fields = {name: torch.tensor(images[name].copy(), device=device) for name in ("place", "size", "colour")}
+            pictures = torch.from_numpy(np.stack([images[name] for name in PICTURES], axis=1)).to(device)
+            return Symbols(plain, marked, **fields, pictured=pictured, pictures=pictures)
         height, width = ink.shape[1:]
-        return Symbols(
-            plain, marked, location[:, :2] / ink.new_tensor([width, height]), location[:, 2] / max(height, width)
-        )
+        place, size = location[:, :2] / ink.new_tensor([width, height]), location[:, 2] / max(height, width)
+        return Symbols(plain, marked, place, size * ink.any(2).any(1), ink.new_zeros(len(ink), 3), pictured, None)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from bsnn_lib.imaging.chunks import in_chunks
 from bsnn_lib.imaging.patches import spherical_kmeans, strong_patches
+from bsnn_lib.imaging.warps import dilate
 from bsnn_lib.models.plus.features import DIRECTIONS, Neurons, correlate, edges_and_bars, learn_parts
 from bsnn_lib.models.plus.relevance import POSES
 from bsnn_lib.models.plus.replay import deform
@@ -50,6 +51,8 @@ class Vision:
     refixate: bool = True
     keeps_marks: bool = False
     thickest: float = THICKEST
+    faint: float = 0.0  # In a picture, fainter greys are the paper's grain, and make no edges.
+    tones: float = 0.0  # how much its broad areas of grey count, to which the filters are blind
     neurons: Neurons = field(default_factory=Neurons)
     looks: dict[str, Look] = field(default_factory=lambda: dict(LOOKS))
 
@@ -110,6 +113,7 @@ class Vision:
         return rounded(deformed, 0.5) if self.turns == "any" else view(deformed, self.looks[name].deskew, aspect=0.0)
 
     def part_maps(self, viewed: Tensor) -> Tensor:
+        viewed = F.softshrink(viewed, self.faint) if self.faint else viewed
         return self.neurons.compete(correlate(self.neurons.episodic_maps(viewed, self.filters), self.parts), 3)
 
     def shape_maps(self, seen: Tensor) -> Tensor:
@@ -120,7 +124,11 @@ class Vision:
         """The PNeurons' compressed responses, as rows of unit length."""
         if name == "episodic":
             return F.normalize(self.neurons.episodic_maps(viewed, self.filters, cells=7, stride=2).flatten(1))
-        return F.normalize(self.neurons.compress(self.neurons.pool(self.part_maps(viewed), 4)).flatten(1))
+        parts = F.normalize(self.neurons.compress(self.neurons.pool(self.part_maps(viewed), 4)).flatten(1))
+        if not self.tones:
+            return parts
+        broad = (-dilate(-viewed) - self.faint / 4).relu_().clamp_max_(self.faint)
+        return torch.cat([parts, self.tones * self.neurons.pool(broad[..., None] / self.faint, 4).flatten(1)], dim=1)
 
     def describe(self, name: str, seen: Tensor) -> Tensor:
         """`view`, then `features`."""

@@ -6,72 +6,82 @@ import numpy as np
 import torch
 from PIL import Image
 from scipy import ndimage
-from torch import Tensor
 
-from bsnn_lib.imaging.canvas import as_bytes
 from bsnn_lib.imaging.moments import moments
-from bsnn_lib.imaging.records import SIDE, SPREAD, SYMBOL
-from bsnn_lib.imaging.warps import thicken
-from bsnn_lib.models.plus.retina import sampled, stroke_width
 from bsnn_lib.teaching.reader import network
+from bsnn_lib.teaching.reader.recording import colour_of, records_of
 
 GROUP = 32  # The network always gets this many pictures, so that its rounding does not depend on their company.
-LOOKS = 4
+CLOSER_LOOKS = 3
+MANY = "the image holds many symbols: crop it to one, or read it as a page with `bsnn read`"
 MARGIN = 0.3  # of a close-up, as a share of the symbol's size
 WITHIN_A_PICTURE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
-THINNEST = 0.36  # The least stroke width, as a share of the ink's standard deviation.
+WORD = 2.2  # Many marks in a row that is this many times as long as high are one symbol: a word.
 
 
 @torch.no_grad()
 def symbols_in(pictures: Sequence[Image.Image]) -> list[np.void | str]:
-    """For each of up to GROUP pictures: the record of its symbol, or why there is none."""
+    """For each of up to GROUP pictures: its record, which may be of a blank, or why it has none."""
     sizes = np.array([picture.size for picture in pictures])
     boxes = np.hstack([0 * sizes, sizes])  # left, top, right, bottom
-    inks, contents = np.zeros((GROUP, network.SIDE, network.SIDE), np.float32), np.zeros((len(pictures), 3))
-    unsettled = list(range(len(pictures)))
-    for remaining in reversed(range(LOOKS)):
-        inks[unsettled], contents[unsettled] = _look([pictures[i].crop(boxes[i].tolist()) for i in unsettled])
+    close_ups, unsettled = list(pictures), list(range(len(pictures)))
+    inks, greys, contents = _look(close_ups)
+    wholes = greys.copy()
+    for _ in range(CLOSER_LOOKS):
         # From afar, one symbol may look like many. But a closer look at a blank would only make a symbol of a speck.
-        hopeful = (contents[:, network.BLANK] < 0.5) & (contents[:, network.MANY] < 0.95) & (remaining > 0)
+        hopeful = (contents[:, network.BLANK] < 0.5) & (contents[:, network.MANY] < 0.95)
         hopeful &= sizes.max(1) > network.SIDE  # Smaller pictures have no more detail to show.
         better = {i: box for i in unsettled if hopeful[i] and (box := _better_box(inks[i], boxes[i], sizes[i]))}
-        if not better:
+        if not (unsettled := list(better)):
             break
-        unsettled = list(better)
-        boxes[unsettled] = list(better.values())
-    padded = [torch.from_numpy(np.resize(array, (GROUP, array.shape[1]))).float() for array in (boxes, sizes)]
+        for i, box in better.items():
+            boxes[i], close_ups[i] = box, pictures[i].crop((box[0], box[1], box[2], box[3]))
+        inks[unsettled], greys[unsettled], contents[unsettled] = _look([close_ups[i] for i in unsettled])
+    inks[(contents[:, network.BLANK] > 0.4) | (inks.max((1, 2)) < 0.45)] = 0
     # Where the reader is unsure it hedges with grey, which would close the holes of a blurred 6 or 8.
-    sharp = (inks + 1.5 * (inks - ndimage.gaussian_filter(inks, (0, 2, 2), truncate=2))).clip(0, 1)
-    symbols = _records(torch.from_numpy(sharp), *padded)
-    return [_refusal(picture, boxes[i], inks[i], contents[i]) or symbols[i] for i, picture in enumerate(pictures)]
+    inks = (inks + 1.5 * (inks - ndimage.gaussian_filter(inks, (0, 2, 2), truncate=2))).clip(0, 1)
+    padded = (np.resize(array, (GROUP, *array.shape[1:])) for array in (inks, greys, wholes, boxes, sizes))
+    records = records_of(*(torch.from_numpy(array).float() for array in padded))[: len(pictures)]
+    records["colour"] = [np.resize(colour_of(*pair), 3) for pair in zip(close_ups, inks, strict=True)]
+    many = (contents[:, network.MANY] > 0.6) & ~records["blank"]
+    return [
+        MANY if many[i] and not (_in_a_row(close_ups[i]) or _dotted(close_ups[i])) else record
+        for i, record in enumerate(records)
+    ]
 
 
-def _refusal(picture: Image.Image, box: np.ndarray, ink: np.ndarray, contents: np.ndarray) -> str | None:
-    if contents[network.BLANK] > 0.4 or ink.max() < 0.45:
-        return "the image is blank"
-    # At the reader's few pixels, a dot matrix looks like many symbols.
-    if contents[network.MANY] > 0.6 and not _dotted(picture.crop(box.tolist())):
-        return "the image holds many symbols: crop it to one"
-    return None
+def _marks(picture: Image.Image) -> np.ndarray:
+    grey = np.asarray(picture.convert("L"), np.float32)
+    depth = abs(grey - np.median(grey))
+    return depth > 0.4 * np.quantile(depth, 0.995)
+
+
+def _in_a_row(picture: Image.Image) -> bool:
+    """Whether the picture's marks make one short line."""
+    marks = _marks(picture)
+    found, inked = moments(torch.from_numpy(marks[None]).float()), marks.sum(1)
+    lines = ndimage.label(inked > 0.08 * inked.max())[1]
+    areas = np.bincount(ndimage.label(marks)[0].ravel())[1:]  # One long mark is the edge of a sheet.
+    return bool(WORD**2 < found.xx / found.yy < 15**2 and lines == 1 and areas.max() < areas.sum() / 2)
 
 
 def _dotted(picture: Image.Image) -> bool:
-    """Whether nearly all the picture's marks are round and solid, as letters are not, and none is a whole sheet."""
-    grey = np.asarray(picture.convert("L"), np.float32)
-    depth = abs(grey - np.median(grey))
-    marks = ndimage.label(depth > 0.4 * np.quantile(depth, 0.995))[0]
+    """Whether nearly all the picture's marks are round and solid, as in a dot matrix, and none is a whole sheet."""
+    marks = ndimage.label(_marks(picture))[0]
     areas, widths = np.bincount(marks.ravel())[1:], [max(marks[at].shape) for at in ndimage.find_objects(marks)]
     return bool(areas[areas > 0.5 * np.square(widths)].sum() > 0.8 * areas.sum() > 3 * areas.max(initial=0))
 
 
-def _look(pictures: list[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
-    """Each picture's ink, and the probabilities of BLANK, ONE and MANY."""
+def _look(pictures: list[Image.Image]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each picture's ink, its greys less their ground, and the probabilities of BLANK, ONE and MANY."""
     inputs = [network.network_input(picture) for picture in pictures]
     inputs += inputs[:1] * (GROUP - len(inputs))
     ink, contents = network.pretrained()(*(torch.from_numpy(np.stack(part)) for part in zip(*inputs, strict=True)))
     ink, contents = ink[: len(pictures)].sigmoid(), contents[: len(pictures)].softmax(1)
     whole = (_completed(seen, planes) for seen, (planes, _) in zip(ink.numpy(), inputs, strict=False))
-    return _sure_marks(np.stack(list(whole))), contents.numpy()
+    inks, greys = _sure_marks(np.stack(list(whole))), [network.greys_of(*given) for given in inputs[: len(pictures)]]
+    grounds = [np.median(grey[ink <= max(0.05, ink.min())]) for grey, ink in zip(greys, inks, strict=True)]
+    return inks, np.stack(greys) - np.array(grounds)[:, None, None], contents.numpy()
 
 
 def _completed(ink: np.ndarray, planes: np.ndarray) -> np.ndarray:
@@ -106,20 +116,3 @@ def _better_box(ink: np.ndarray, box: np.ndarray, size: np.ndarray) -> list[int]
     closer = cell.max() > 1 and (new[2:] - new[:2]).max() < 0.65 * network.SIDE * cell.max()
     wider = max((box - new)[:2].max(), (new - box)[2:].max()) > 0.75 * margin
     return new.tolist() if closer or wider else None
-
-
-def _records(ink: Tensor, boxes: Tensor, sizes: Tensor) -> np.ndarray:
-    """From the ink that fills `boxes` of pictures of these `sizes`."""
-    cell, found = (boxes[:, 2:] - boxes[:, :2]) / network.SIDE, moments(ink)
-    spread = (torch.stack([found.xx, found.yy], 1).sqrt() * cell).amax(1, keepdim=True)
-    records = np.zeros(len(ink), SYMBOL)
-    records["place"] = ((boxes[:, :2] + boxes[:, 2:]) / 2 + found.centre * cell) / sizes - 0.5
-    records["size"] = spread[:, 0] / sizes.amax(1)
-
-    roomy = 1.5 * SPREAD  # At this spread, on twice the retina's side, strokes are thickened and nothing is cut off.
-    ink = sampled(ink, 2 * SIDE, found.centre, spread / roomy / cell)
-    growth = ((THINNEST * roomy - stroke_width(ink)) / 4).clamp(0, 1)
-    ink = thicken(thicken(ink, growth), growth)
-    found = moments(ink)
-    records["ink"] = as_bytes(sampled(ink, SIDE, found.centre, (found.spread / SPREAD)[:, None].expand(-1, 2)))
-    return records

@@ -37,6 +37,11 @@ def network_input(picture: Image.Image) -> tuple[np.ndarray, np.ndarray]:
     return planes, np.array(facts, np.float32)
 
 
+def greys_of(planes: np.ndarray, facts: np.ndarray) -> np.ndarray:
+    """The picture that `network_input` was given, less its mean: (SIDE, SIDE)."""
+    return np.sinh(planes[0]) * np.exp(facts[0]) / 10
+
+
 def _grey(colours: np.ndarray) -> np.ndarray:
     """The mix of the channels that has the most detail. Plain brightness would lose red ink on green."""
     if colours.ndim == 2:

@@ -34,26 +34,28 @@ class Coder:
         order = torch.randperm(len(seen), generator=generator)
         chosen, turns = order[:SAMPLE], torch.arange(min(SAMPLE, 10 * len(seen))) % len(seen)
         coder = cls(vision, {}, {})
-        for name in WEIGHTS:
+        for name in WEIGHTS if vision.retina else ["semantic"]:  # Without a retina, all views are the same.
             viewed, features = vision.view(name, seen[chosen]), partial(vision.features, name)
             still = in_chunks(features, viewed, 50)[turns]
             moved = in_chunks(features, vision.replay(name, viewed[turns], generator), 50)
             coder.means[name] = still.mean(0)
             rows = torch.cat([moved, still]) - coder.means[name]
-            axes = torch.linalg.eigh(rows.T @ rows).eigenvectors[:, -COMPONENTS:]
+            axes = torch.randn(rows.shape[1], COMPONENTS, generator=generator).to(rows)
+            for _ in range(4):  # Subspace iteration comes near enough to the principal components, and far sooner.
+                axes = torch.linalg.qr(rows.T @ (rows @ axes)).Q
             change = (moved - still) @ axes
             variance, directions = torch.linalg.eigh(change.T @ change)
             coder.axes[name] = axes @ directions * (1 + SHRINKING * F.normalize(variance, p=1, dim=0)).rsqrt()
         return coder
 
     def encode(self, seen: Tensor) -> Tensor:
-        """(n, 2 × COMPONENTS) rows of unit length."""
+        """Rows of unit length, with COMPONENTS for each pathway."""
 
         def part(name: str, some: Tensor) -> Tensor:
             return WEIGHTS[name] * F.normalize((self.vision.describe(name, some) - self.means[name]) @ self.axes[name])
 
         chunks = progress(seen.split(500), "describing the pile")
-        return F.normalize(torch.cat([torch.cat([part(name, some) for name in WEIGHTS], dim=1) for some in chunks]))
+        return F.normalize(torch.cat([torch.cat([part(name, some) for name in self.axes], dim=1) for some in chunks]))
 
 
 def distinct(seen: Tensor) -> np.ndarray:

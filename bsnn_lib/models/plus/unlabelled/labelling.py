@@ -11,14 +11,21 @@ from torch import Tensor
 from bsnn_lib.imaging.chunks import in_chunks
 from bsnn_lib.models.plus.readout import Readout
 from bsnn_lib.models.plus.replay import deform
+from bsnn_lib.models.plus.shapes import View
 from bsnn_lib.models.plus.unlabelled.graph import Coder, diffuse, distinct, neighbour_graph, poisson
-from bsnn_lib.models.plus.vision import Vision
 
 FEWEST, MANY = 4, 40  # pile images for each class: too few to use, and enough for neighbours to outvote the model
 CROSSING = 0.03  # Classes are clearly apart if less than this share of the edges' weight runs between them.
 CORE = 0.7  # the most typical share of a class
 MOST_IN_CORE, MOST_KEPT = 100, 200  # of each class
 UNTAUGHT = 0.2  # A smaller share of a class may be a rare style. A larger one is taken for an untaught class.
+# A pile that would change more of the first model's answers than this is grouped by something else, such as its tilt.
+OVERRULED, OVERRULED_BY_MANY = 0.2, 0.4
+BELIEVED = 0.5  # A class is found in a part if the first model gives it this share of the part's likeliest class.
+
+
+class UnusablePile(Exception):
+    """The pile cannot be labelled safely. The message ends the sentence "Nothing was learnt, since ..."."""
 
 
 def _one_hot(answers: np.ndarray, classes: int) -> np.ndarray:
@@ -44,7 +51,7 @@ def _levelled(potentials: np.ndarray) -> np.ndarray:
 
 
 def partition(graph: sparse.csr_array, labels: np.ndarray, proba: np.ndarray) -> np.ndarray:
-    """One-hot classes (n, classes) that cut few edges. The graph's first rows are the examples.
+    """One-hot classes (n, classes) that cut few edges. The graph's first rows have `labels`, or -1 for none.
 
     An odd example can lose its whole class to another. So the graph is cut in three ways, and the best is kept.
     """
@@ -65,6 +72,26 @@ def partition(graph: sparse.csr_array, labels: np.ndarray, proba: np.ndarray) ->
 
     cuts = map(cut, [from_examples + from_model / 10, from_examples / 3 + from_model, _levelled(from_model)])
     return max(cuts, key=lambda found: found[0])[1]
+
+
+def parts_found(codes: np.ndarray, labels: np.ndarray, proba: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
+    """The graph of the codes, and `partition` among those classes that the pile holds.
+
+    A cut gives every class a part. One that the pile lacks takes a piece of another, in which the model does not
+    believe. So such classes are dropped, and the rest is cut again.
+    """
+    (count, classes), taught = proba.shape, len(labels)
+    graph, present = neighbour_graph(codes, min(10, 1 + count // classes // 4)), np.arange(classes)
+    while len(present) >= max(2, classes / 2):
+        among, parts = proba[:, present] + 1e-9, np.zeros_like(proba)
+        known = np.where(np.isin(labels, present), np.searchsorted(present, labels), -1)
+        parts[:, present] = partition(graph, known, among / among.sum(1, keepdims=True))
+        believed = parts[taught:].T @ proba[taught:]
+        found = np.flatnonzero(believed.diagonal() > BELIEVED * believed.max(1))
+        if len(found) == len(present):
+            return graph, parts
+        present = found
+    raise UnusablePile("most of the classes could not be found in it")
 
 
 def with_stray_stroke(seen: Tensor, generator: torch.Generator) -> Tensor:
@@ -100,33 +127,33 @@ def _untaught(
 
 
 def label_pile(
-    vision: Vision,
-    seen: Tensor,
-    labels: Tensor,
-    pile: Tensor,
-    proba: Tensor,
-    unfamiliarity: Tensor,
-    generator: torch.Generator,
+    views: list[View], labels: Tensor, proba: Tensor, unfamiliarity: Tensor, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
-    """The rows of `pile` to learn from, perhaps none, and their classes.
+    """The rows of the pile to learn from, and their classes.
 
-    `proba` and `unfamiliarity` are what the model makes of the pile, having learnt from `seen` and `labels` alone.
+    Each view has the examples, and then the pile.
+    `proba` and `unfamiliarity` are what the model makes of the pile, having learnt from the examples alone.
     """
-    taught, classes, known = len(seen), proba.shape[1], labels.cpu().numpy()
-    rows = distinct(torch.cat([seen, pile])) - taught
+    taught, classes, known, vision = len(labels), proba.shape[1], labels.cpu().numpy(), views[0].vision
+    rows = distinct(views[0].images) - taught
     rows = rows[rows >= 0]
     # A turned symbol is no neighbour of an upright one, so where symbols may turn the graph says little.
     # A few filled objects cluster by their lighting.
     many, upright = len(rows) >= MANY * classes, vision.turns == "none"
-    if len(rows) < FEWEST * classes or not (many or (upright and not vision.filled)):
-        return labels[:0], labels[:0]
-    images = torch.cat([seen, pile[rows]])
+    if len(rows) < (least := (FEWEST if upright and not vision.filled else MANY) * classes):
+        raise UnusablePile(f"it takes {least:,} new and different images")
+    everyone = np.arange(taught + len(rows))
+    images = [view.images[np.concatenate([everyone[:taught], taught + rows])] for view in views]
     alone = np.concatenate([_one_hot(known, classes), proba[rows].cpu().numpy()])
-    everyone, priority = np.arange(len(images)), torch.rand(len(images), generator=generator).numpy()
-    coder = Coder.fit(vision, images, generator)
-    codes = coder.encode(images)
-    graph = neighbour_graph(codes.cpu().numpy(), min(10, 1 + len(images) // classes // 4))
-    parts = partition(graph, known, alone)
+    priority = torch.rand(len(everyone), generator=generator).numpy()
+    coders = [Coder.fit(view.vision, seen, generator) for view, seen in zip(views, images, strict=True)]
+
+    def encoded(images: list[Tensor]) -> Tensor:
+        return torch.cat([v.weight**0.5 * c.encode(seen) for v, c, seen in zip(views, coders, images, strict=True)], 1)
+
+    codes = encoded(images)
+    graph, parts = parts_found(codes.cpu().numpy(), known, alone)
+    found = parts[taught:].sum(0) > 0
     answers = np.concatenate([known, parts[taught:].argmax(1)])
     untaught = _untaught(graph, known, answers, np.pad(unfamiliarity[rows].cpu().numpy(), (taught, 0)))
 
@@ -136,7 +163,7 @@ def label_pile(
     core = np.union1d(
         _sample(np.where(untaught, -1, answers), typical, CORE, MOST_IN_CORE, priority), everyone[:taught]
     )
-    copies = coder.encode(deform(with_stray_stroke(images[core].repeat(2, 1, 1), generator), generator))
+    copies = encoded([deform(with_stray_stroke(seen[core].repeat(2, 1, 1), generator), generator) for seen in images])
     targets = torch.from_numpy(answers[core]).to(labels).repeat(3)
     readout = Readout.fit(torch.cat([codes[core], copies]), targets, classes, generator)
     judged = (10 * in_chunks(readout, codes, 500)).softmax(1).cpu().numpy()
@@ -147,13 +174,18 @@ def label_pile(
         graph_or_model = (classes * parts + 2 * (taught - classes) * alone) / taught
         beliefs, share = judged + diffuse(graph, judged, steps=5, keep=0.3) + graph_or_model, 0.85
     answers = beliefs.argmax(1)
+    if np.mean((answers != alone.argmax(1))[taught:]) > (OVERRULED_BY_MANY if many else OVERRULED):
+        raise UnusablePile("its images do not group as the examples do")
 
     # An image that is joined mostly to examples of other classes is left out, so that it cannot outvote the user.
     links = graph[:, :taught] @ alone[:taught]
     usable = (everyone >= taught) & ~untaught & (links.sum(1) <= 2 * links[everyone, answers])
+    usable &= found[answers]
     usable &= upright | (answers == alone.argmax(1))
     lead = np.diff(np.sort(beliefs)[:, -2:])[:, 0]
     # Of a large class, the images that the read-out found harder have more to teach.
     priority = priority / np.sqrt(1.001 - judged[everyone, answers])
     kept = _sample(np.where(usable, answers, -1), lead, share, MOST_KEPT, priority)
+    if len(np.unique(answers[kept])) < 2:
+        raise UnusablePile("most of the classes could not be found in it")
     return torch.from_numpy(rows[kept - taught]).to(labels), torch.from_numpy(answers[kept]).to(labels)

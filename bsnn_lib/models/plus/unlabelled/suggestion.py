@@ -1,11 +1,11 @@
 """Which images of a pile are most worth labelling."""
 
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import ArrayLike
 
 from bsnn_lib.datasets.arrays import are_blank, checked_images, unit_range
 from bsnn_lib.imaging.chunks import single_precision
@@ -14,6 +14,7 @@ from bsnn_lib.models.parameters import random_numbers
 from bsnn_lib.models.plus.model import BSNNPlus
 from bsnn_lib.models.plus.retina import retina
 from bsnn_lib.models.plus.unlabelled.graph import Coder, diffuse, distinct, neighbour_graph
+from bsnn_lib.models.plus.unlabelled.pile import as_pile
 from bsnn_lib.models.plus.vision import Vision
 from bsnn_lib.progress import progress
 
@@ -21,18 +22,19 @@ CANDIDATES, COVERED = 2000, 3000  # how many images may be chosen, and how many 
 
 
 @single_precision()
-def suggest(pile: ArrayLike, n: int, model: BSNNPlus | None = None, *, random_state: int | None = 0) -> np.ndarray:
+def suggest(pile: Any, n: int, model: BSNNPlus | None = None, *, random_state: int | None = 0) -> np.ndarray:
     """The indices of the `n` images most worth labelling, the best first. It needs no labels and no count of classes.
 
     Each is typical of a part of the pile that the earlier ones leave uncovered. With a fitted `model`, the parts that
     it is unsure of or finds unfamiliar count most. Blanks, repeats and the model's own examples are passed over.
+    For a folder, the indices are those of `read_pile(folder).files`.
     """
     if not isinstance(n, Integral) or n < 1:
         raise ValueError(f"n must be a whole number of at least 1, not {n!r}")
     if model is not None and not isinstance(model, BSNNPlus):
         raise ValueError(f"model must be a fitted BSNNPlus, not {type(model).__name__}")
     drawn = random_numbers(random_state).randint(2**31 - 1)
-    images = checked_images(pile, allow_blank=True)
+    images = checked_images(as_pile(pile), allow_blank=True)
     rows = np.flatnonzero(~are_blank(images))
     if len(rows) and model is not None:
         rows = rows[~model.holds(images[rows])]

@@ -1,0 +1,49 @@
+"""What BSNNPlus decided from its examples, in plain words. Each line begins with the parameter that overrides it."""
+
+from typing import Any
+
+import numpy as np
+
+from bsnn_lib.models.plus.placement import MEASURES, Placement
+from bsnn_lib.models.plus.shapes import Shapes
+from bsnn_lib.models.plus.unlabelled.pile import Pile
+
+TURNS = {
+    "none": "none. Symbols are taken to be upright.",
+    "flips": "flips. Symbols may be mirrored or upside down.",
+    "any": "any. Symbols may lie any way round.",
+}
+MARKS = {
+    True: "parts. Small marks, such as dots, belong to the symbol.",
+    False: "specks. Marks of a few pixels are dirt.",
+}
+LISTED = 12
+
+
+def _listed(labels: Any, separator: str = ", ") -> str:
+    return separator.join(map(str, labels[:LISTED])) + (f" and {len(labels) - LISTED} more" * (len(labels) > LISTED))
+
+
+def decisions(shapes: Shapes, placement: Placement | None, labels: np.ndarray) -> list[str]:
+    vision = shapes.ink.vision
+    lines = [f"turns: {TURNS[vision.turns]}", f"marks: {MARKS[vision.keeps_marks]}"]
+    for measure in "size", "place", "colour":
+        groups = []
+        if placement is not None:
+            counts = placement.weight[:, [name == measure for name in MEASURES]].any(1)
+            groups = [labels[(placement.groups == group).cpu().numpy()] for group in placement.groups[counts].unique()]
+        among = _listed([_listed(group) for group in groups], "; among ")
+        lines.append(f"{measure}: yes. It decides among {among}." if groups else f"{measure}: no. It plays no part.")
+    share = 1 - shapes.ink_share
+    says = f"The picture has {share:.0%} of the say, and the ink the rest." if share else "Only the ink counts."
+    return [*lines, f"picture: {round(share, 2):g}. {says}"]
+
+
+def pile_in_words(pile: Pile | None, stored: int, labels: np.ndarray) -> str:
+    if pile is None:
+        return f"pile: {stored:,} of its images are stored." if stored else "pile: none."
+    if pile.found is None:
+        return f"pile: none of its {pile.offered:,} images was learnt or stored, since {pile.unused}."
+    missing = np.delete(labels, pile.found.cpu().numpy())
+    lacking = f" It has no say on {_listed(missing)}, which could not be found in it." * (len(missing) > 0)
+    return f"pile: {pile.learnt:,} of its {pile.offered:,} images were learnt, and {stored:,} are stored.{lacking}"
