@@ -1,4 +1,4 @@
-"""Omniglot's 20-way one-shot task in its 20 official runs, and one whole alphabet."""
+"""Omniglot's 20-way one-shot task in its 20 official runs, and whole alphabets."""
 
 import io
 from pathlib import Path
@@ -17,6 +17,7 @@ ALPHABETS, ALPHABETS_SHA256 = (
     "images_background_small1.zip",
     "f38eb80f801274ac2b4dff5b24289016bfaba4a7d5bb50deebf27104ad6cb8a4",
 )
+TUNING_ALPHABETS = ("Balinese", "Early_Aramaic", "Greek", "Korean", "Latin")
 
 
 class Episode(NamedTuple):
@@ -42,9 +43,9 @@ def official_runs(data_dir: str | Path | None = None) -> list[Episode]:
     return [Episode(_drawings(archive, names[1::2]), _drawings(archive, names[::2])) for names in pairs]
 
 
-def korean(data_dir: str | Path | None = None) -> Labelled:
-    """The largest alphabet of the first small background set: 40 letters, each drawn by 20 people."""
+def alphabet(name: str, data_dir: str | Path | None = None) -> Labelled:
+    """One of the first small background set. Each letter was drawn by 20 people, and Korean has the most: 40."""
     archive = ZipFile(io.BytesIO(fetch("omniglot", ALPHABETS, ALPHABETS_SHA256, [SOURCE], data_dir)))
-    names = sorted(name for name in archive.namelist() if "/Korean/" in name and name.endswith(".png"))
-    letters = np.unique([name.split("/")[-2] for name in names], return_inverse=True)[1]
+    names = sorted(file for file in archive.namelist() if f"/{name}/" in file and file.endswith(".png"))
+    letters = np.unique([file.split("/")[-2] for file in names], return_inverse=True)[1]
     return Labelled(_drawings(archive, names).X, letters)

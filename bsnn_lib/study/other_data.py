@@ -8,7 +8,7 @@ import numpy as np
 
 from bsnn_lib.datasets.arrays import Labelled, checked_labels
 from bsnn_lib.datasets.mnist import fashion, idx_array
-from bsnn_lib.datasets.omniglot import ALPHABETS, korean
+from bsnn_lib.datasets.omniglot import ALPHABETS, alphabet
 from bsnn_lib.study.comparison import hold_out
 from bsnn_lib.study.protocol import Study
 from bsnn_lib.teaching.reading import read_images
@@ -43,7 +43,7 @@ def public_data(study: Study, name: str) -> OtherData:
     held = study.data_dir and (study.data_dir / name / (ALPHABETS if name == "omniglot" else "")).exists()
     data_dir = study.data_dir if held else None
     with chdir(study.home):  # A download goes to ./data.
-        pool, test = hold_out(korean(data_dir)) if name == "omniglot" else fashion(data_dir)
+        pool, test = hold_out(alphabet("Korean", data_dir)) if name == "omniglot" else fashion(data_dir)
     return OtherData(name, pool, test.take(slice(study.choose(quick=500, full=2000))))
 
 
