@@ -80,7 +80,7 @@ def publish(
 
 @app.command()
 def bench(
-    names: Annotated[list[str] | None, typer.Argument(help="By default: peers, interfaces and scaling.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(help="By default: peers, interfaces, pages, scaling.")] = None,
     profile: Profile = "quick",
     data_dir: DataDir = "",
     out: Out = "results",
@@ -94,5 +94,5 @@ def bench(
 
     with one_line_errors():
         check_device(device)
-        chosen = [*(names or ["peers", "interfaces", "scaling"]), *["dinov2"] * dinov2]
+        chosen = [*(names or ["peers", "interfaces", "pages", "scaling"]), *["dinov2"] * dinov2]
         narrate(run_benchmarks(Study(profile, data_dir, out), chosen, device))

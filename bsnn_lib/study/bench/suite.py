@@ -8,6 +8,7 @@ import pandas as pd
 
 from bsnn_lib.atomic import write
 from bsnn_lib.study.bench.interfaces import time_interfaces
+from bsnn_lib.study.bench.pages import time_pages
 from bsnn_lib.study.bench.peers import time_peers
 from bsnn_lib.study.bench.pretrained import time_dinov2
 from bsnn_lib.study.bench.scaling import time_scaling
@@ -27,6 +28,7 @@ def run_benchmarks(study: Study, names: Collection[str], device: str = "cpu") ->
         "peers": lambda: time_peers(train, digits, device),
         "dinov2": time_dinov2,
         "interfaces": lambda: time_interfaces(train, digits),
+        "pages": time_pages,
         "scaling": lambda: time_scaling(study.digits),
     }
     for name in names:

@@ -9,6 +9,7 @@ PLACES = ("profile", "data_dir", "out")  # Every notebook takes these, and a sta
 STANDARD: dict[str, dict[str, Any]] = {
     **{f"{number:02}": {"per_class": 100} for number in range(1, 7)},
     "10": {"per_class": 10},
+    "17": {"direction": "ltr"},
     "18": {"per_class": 10},
     "16": {"setting": "n_semantic", "values": [4, 8, 16]},
 }
