@@ -47,8 +47,8 @@ class Page:
         import matplotlib.pyplot as plt
 
         picture = self.marked()
-        figure = plt.figure(figsize=(10 * np.divide(picture.size, max(picture.size))).clip(0.5).tolist(), layout="none")
-        axes = figure.add_axes((0, 0, 1, 1))
+        inches = (7 * np.divide(picture.size, max(picture.size))).clip(1).tolist()
+        figure, axes = plt.subplots(figsize=inches, layout="constrained")
         axes.imshow(picture)
         axes.set_axis_off()
         plt.close(figure)  # or a notebook would show it twice
