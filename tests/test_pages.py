@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from pycocotools.coco import COCO
 from typer.testing import CliRunner
 
-from bsnn_lib import HMAX, BSNNPlus, load, read_page, read_sheet
+from bsnn_lib import HMAX, BSNNPlus, load, read_images, read_page, read_sheet
 from bsnn_lib.cli import app
 from bsnn_lib.datasets.pages import photographed, printed, written
 from bsnn_lib.teaching.pages import cutting, documents, votes
@@ -189,6 +189,7 @@ def test_bad_pdfs_are_named_and_the_rest_is_read(here):
         assert cause in result.stderr
 
 
+@pytest.mark.filterwarnings("ignore:__array__ implementation")  # of pycocotools
 def test_the_exports_agree_on_a_photo_stored_on_its_side(here):
     (exif := Image.Exif())[0x0112] = 6
     PAGE.transpose(Image.Transpose.ROTATE_90).save("phone.jpg", exif=exif, quality=95)
@@ -300,3 +301,44 @@ def test_exactly_one_file_of_labels_is_needed(here):
 def test_invisible_marks_are_no_part_of_a_label(tmp_path):
     (tmp_path / "s.txt").write_bytes("\ufeff\u200fش u\u0308\r\n \r\n=".encode())
     assert labelled_rows(tmp_path / "s.txt") == [["ش", "ü"], ["="]]
+
+
+def test_corrections_in_a_spreadsheet_are_taught_back(here):
+    SHEET.save("second.png")
+    Path("second.txt").write_text("\n".join(["a", "007", *LETTERS[2:]]), "utf-8-sig")
+    assert bsnn("fit", "second.png", "-o", "new.bsnn", "--folds", 1).exit_code == 0
+    written(["dax=xd", "xhxex"], printed, gap=12).save("more.png")
+    assert bsnn("read", "new.bsnn", "page.png", "more.png", "-o", "more.csv").exit_code == 0
+    rows = rows_of(Path("more.csv").read_text("utf-8-sig"))
+    for row, letter in zip(rows[16:], "dax=xdxhxex", strict=True):
+        row["label"] = "x" if letter == "x" else row["label"]
+    with Path("more.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file, delimiter=";").writerows([rows[0], *map(dict.values, rows), [""] * 11])
+    result = bsnn("fit", "more.png", "--add-to", "new.bsnn", "--folds", 1)
+    assert "Read 11 images: 007 (2), a (1), x (5), = (1), h (1), e (1)" in result.stdout
+    assert read_page(written(["xd =a"], printed), load("new.bsnn")).text == "x 007   = a"
+
+
+def test_a_sheet_that_does_not_match_writes_no_model(here):
+    Path("sheet.txt").write_text("a\nd")
+    result = bsnn("fit", "sheet.jpg", "-o", "new.bsnn")
+    assert result.exit_code == 1 and "row 3 has none" in result.stderr and not Path("new.bsnn").exists()
+
+
+def test_a_manuscripts_own_symbols_are_a_pile(here, model):
+    assert bsnn("suggest", "page.png", "--pages", "-n", 6, "-o", "chosen").exit_code == 0
+    labels = model.predict(read_images("chosen").X)
+    assert len(labels) == 6 and len(set(labels)) >= 5
+    result = bsnn("fit", "sheet.jpg", "--unlabelled", "page.png", "--pages", "-o", "new.bsnn", "--folds", 1)
+    assert result.exit_code == 0 and "Found 16 unlabelled symbols on 1 page." in result.stdout
+
+
+def test_predict_on_a_page_points_to_read(here):
+    form = written([LETTERS * 2] * 16, printed, gap=30).resize((600, 800))
+    photographed(form.crop((-150, -150, 750, 950))).save("form.jpg")
+    PAGE.save("page.pdf")
+    photographed(written(["W"], printed).resize((400, 400))).save("one.jpg")
+    result = bsnn("predict", "model.bsnn", "form.jpg", "page.pdf", "one.jpg")
+    assert result.stderr.count("`bsnn read`") == 2
+    assert [(row["path"], row["familiar"]) for row in rows_of(result.stdout)] == [("one.jpg", "no")]
+    assert votes.is_page(Path("form.jpg"))

@@ -197,7 +197,7 @@ def test_two_additions_at_once_both_survive():
     FORMS["clean scan"](quick_digits().validation.X[7], Path("other/tre/0"), None)
     # Both have loaded the model before either saves it.
     starts = {folder: saved_learner(Path("model.bsnn"), "cpu") for folder in ("more", "other")}
-    lessons = [teach(starts[name], Path(name), Path("model.bsnn"), 1, saved_in=Path("model.bsnn")) for name in starts]
+    lessons = [teach(starts[name], [Path(name)], Path("model.bsnn"), 1, saved_in=Path("model.bsnn")) for name in starts]
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(list, lessons))
     assert set(load("model.bsnn").classes_) == {*LABELS.values(), "tre"}

@@ -22,6 +22,7 @@ class Direction(StrEnum):
 Lines = Annotated[
     Direction, typer.Option(help="How lines run: to the right, to the left, or down, from the right or the left.")
 ]
+Pages = Annotated[bool, typer.Option("--pages", help="The pile is pages: use the symbols on them.")]
 
 
 @app.command()

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from bsnn_lib.cli.console import Device, narrate, one_line_errors
+from bsnn_lib.cli.pages import Direction, Lines, Pages
 
 app = typer.Typer()
 SWITCHES = {"yes": "true", "true": "true", "no": "false", "false": "false"}
@@ -41,11 +42,13 @@ def _parameters_among(words: list[str]) -> tuple[list[Path], dict[str, Any]]:
 
 @app.command(context_settings={"ignore_unknown_options": True})
 def fit(
-    arguments: Annotated[list[str], typer.Argument(metavar="FOLDER [-p NAME VALUE]...")],
+    arguments: Annotated[list[str], typer.Argument(metavar="FOLDER_OR_SHEET... [-p NAME VALUE]...")],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The model file to write.")] = None,
     model: Annotated[Model | None, typer.Option(case_sensitive=False, help="By default, BSNNPlus.")] = None,
     add_to: Annotated[Path | None, typer.Option(help="Teach this model more. Without -o, it is updated.")] = None,
     unlabelled: Annotated[Path | None, typer.Option(help="Also learn from this pile of unlabelled images.")] = None,
+    pages: Pages = False,
+    direction: Lines = Direction.ltr,
     skip_unusable: Annotated[
         bool, typer.Option("--skip-unusable", help="Leave out files that cannot be used.")
     ] = False,
@@ -54,15 +57,19 @@ def fit(
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Fixes a new model's random choices.")] = 0,
     device: Device = "cpu",
 ) -> None:
-    """Learn the symbols in a folder of class folders, save the model, and say what it decided and how well it does.
+    """Learn symbols, save the model, and say what it decided and how well it does.
+
+    A folder holds a subfolder of images for each class. A sheet is a picture or a PDF with its labels in a .txt or
+    .csv file of the same name.
 
     -p sets any parameter of the model, and so overrides a decision: -p turns none, -p size no, -p picture 0.
     """
     with one_line_errors():
         paths, parameters = _parameters_among(arguments)
-        if len(paths) != 1:
-            raise ValueError("name one folder to learn from")
-        folder = paths[0]
+        if not paths:
+            raise ValueError("name a folder or a sheet to learn from")
+        if pages and not unlabelled:
+            raise ValueError("--pages says what --unlabelled names, and sheets need no option")
         target = output or add_to
         if target is None:
             raise ValueError("name the model file to write with -o")
@@ -83,7 +90,16 @@ def fit(
             start.set_params(**{name: str(value) if name == "variant" else value})
         narrate(
             teach(
-                start, folder, target, folds, saved_in=add_to, pile=unlabelled, skip_unusable=skip_unusable, sheet=sheet
+                start,
+                paths,
+                target,
+                folds,
+                saved_in=add_to,
+                pile=unlabelled,
+                pages=pages,
+                direction=direction,
+                skip_unusable=skip_unusable,
+                sheet=sheet,
             )
         )
 
@@ -113,17 +129,20 @@ def forget(
 
 @app.command()
 def suggest(
-    pile: Annotated[Path, typer.Argument(help="A folder of unlabelled images.")],
+    pile: Annotated[
+        Path, typer.Argument(help="A folder of unlabelled images; with --pages, a file or folder of pages.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to copy them into.")],
     count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many images to choose.")] = 20,
     model: Annotated[Path | None, typer.Option(help="Prefer what this model is unsure of or finds unfamiliar.")] = None,
+    pages: Pages = False,
 ) -> None:
     """Copy out the images that are most worth labelling. No file is moved or overwritten."""
     from bsnn_lib.models.saving import load
-    from bsnn_lib.teaching.pile import copy_suggestions
+    from bsnn_lib.teaching.pile import copy_suggestions, cut_suggestions
 
     with one_line_errors():
-        narrate(copy_suggestions(pile, count, output, load(model) if model else None))
+        narrate((cut_suggestions if pages else copy_suggestions)(pile, count, output, load(model) if model else None))
 
 
 @app.command()

@@ -6,7 +6,7 @@ import tempfile
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -19,7 +19,8 @@ from bsnn_lib.models.learner import ConceptLearner, RelabelledWarning
 from bsnn_lib.models.saving import load
 from bsnn_lib.teaching.contact_sheet import write_contact_sheet
 from bsnn_lib.teaching.files.folders import image_files, labelled_files
-from bsnn_lib.teaching.pile import read_pile
+from bsnn_lib.teaching.pages.sheets import read_sheet
+from bsnn_lib.teaching.pile import read_pages, read_pile
 from bsnn_lib.teaching.reading import read_examples, read_images
 from bsnn_lib.teaching.validation import held_out_answers, report
 
@@ -39,16 +40,18 @@ def saved_learner(path: Path, device: str) -> ConceptLearner:
 
 def teach(
     start: CalibratedClassifier,
-    folder: Path,
+    sources: Sequence[Path],
     output: Path,
     folds: int,
     *,
     saved_in: Path | None = None,
     pile: Path | None = None,
+    pages: bool = False,
+    direction: str = "ltr",
     skip_unusable: bool = False,
     sheet: Path | None = None,
 ) -> Iterator[str]:
-    """Teach `start`, new or loaded from `saved_in`, the folder's examples and save it. Yield a line at each step."""
+    """Teach `start`, new or loaded from `saved_in`, these folders and sheets, and save it. Yield each step."""
 
     def learn(X: np.ndarray, y: np.ndarray) -> CalibratedClassifier:
         model = copy.deepcopy(start)
@@ -58,18 +61,25 @@ def teach(
     _check_output(output)
     if sheet and (
         sheet.suffix.lower() != ".png"
-        or any(sheet.resolve().is_relative_to(path.resolve()) for path in (folder, output, pile) if path)
+        or any(sheet.resolve().is_relative_to(path.resolve()) for path in (*sources, output, pile) if path)
     ):
         raise ValueError(f"{sheet}: --sheet must name a .png file that is neither the model nor among the images")
-    examples, remarks = _read(folder, skip_unusable, sheet)
-    yield from remarks
+    if sheet and (len(sources) > 1 or sources[0].is_file()):
+        raise ValueError("--sheet shows the files of one folder; `bsnn read --show` shows what is found on a page")
+    parts = []
+    for source in sources:
+        part, remarks = (read_sheet(source, direction), []) if source.is_file() else _read(source, skip_unusable, sheet)
+        parts.append(part)
+        yield from remarks
+    examples = Labelled(*map(np.concatenate, zip(*parts, strict=True)))
     counts = Counter(examples.y.tolist())
     if len(counts.keys() | set(getattr(start, "learnt_", []))) < 2:
-        raise ValueError(f"{folder}: holds only one class, {examples.y[0]}; put each of two or more in a subfolder")
+        remedy = "put each of two or more in a subfolder" if sources[0].is_dir() else "a model needs two or more"
+        raise ValueError(f"{sources[0]}: holds only one class, {examples.y[0]}; {remedy}")
     yield f"Read {len(examples.y)} images: " + ", ".join(f"{label} ({count})" for label, count in counts.items())
     extras = {}
     if pile:
-        _, extras["unlabelled"], remarks = read_pile(pile)
+        _, extras["unlabelled"], remarks = read_pages(pile) if pages else read_pile(pile)
         yield from remarks
     yield f"Training {type(start).__name__}..."
     with locked(output) if saved_in else nullcontext():

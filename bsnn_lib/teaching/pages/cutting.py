@@ -67,9 +67,11 @@ def _records(pictures: Iterator[Image.Image]) -> list[np.void | None]:
     records: list[np.void | None] = []
     while group := list(islice(pictures, GROUP)):
         for record in symbols_in(group):
-            if not isinstance(record, str):
-                record["size"] = 0  # No file frames it.
-            records.append(None if isinstance(record, str) else record)
+            if isinstance(record, str) or record["blank"]:
+                records.append(None)
+            else:
+                record["size"] = 0  # No file frames it, so it has neither a size nor a place.
+                records.append(record)
     return records
 
 

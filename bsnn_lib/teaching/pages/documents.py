@@ -34,9 +34,13 @@ def page_files(paths: Sequence[Path]) -> tuple[list[Path], list[Exception]]:
     return files, errors
 
 
+def is_pdf(path: Path) -> bool:
+    return path.suffix.lower() == ".pdf"
+
+
 def picture_of(source: Source, number: int) -> Image.Image:
     """The page of this `number`, counted from 1, as a viewer shows it. Its `info["pages"]` counts the file's pages."""
-    if isinstance(source, Path) and source.suffix.lower() == ".pdf":
+    if isinstance(source, Path) and is_pdf(source):
         return _rendered(source, number)
     first = decoded(source, shrink=False) if number == 1 else None
     _check(number, (first or decoded(source)).info["pages"])

@@ -18,7 +18,6 @@ from bsnn_lib.teaching.pages.network import IDEAL
 from bsnn_lib.teaching.pages.votes import MOST_SYMBOLS, REACH, TOO_MANY, Votes, passes_over
 
 SURE = 0.25  # the least score of a centre that the finder proposes
-SEVERAL = 8  # symbols, which make a page
 LESSER = 0.3
 MARGIN = 0.2  # around a symbol's picture, as a share of its longer side
 DETAIL = 1.5  # A symbol's picture has at most so many pixels for each of the finder's.
@@ -169,9 +168,3 @@ def writings_on(picture: Image.Image) -> list[Writing]:
 
 def shared_areas(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
     return (np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])).clip(0).prod(1)
-
-
-def is_page(picture: Image.Image) -> bool:
-    """Whether the finder is sure of several symbols in it."""
-    votes = next(passes_over(picture.convert("L")), None)
-    return votes is not None and (votes.scores > 0.5).sum() >= SEVERAL

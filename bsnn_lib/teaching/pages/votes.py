@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import pairwise, product
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from bsnn_lib.imaging.chunks import single_precision
-from bsnn_lib.teaching.files.decoding import Unusable
+from bsnn_lib.teaching.files.decoding import Unusable, decoded
 from bsnn_lib.teaching.pages.network import IDEAL, STRIDE, pretrained
 
 MOST_SYMBOLS = 20_000  # on one page
 TOO_MANY = f"the page is past the limit of {MOST_SYMBOLS:,} symbols: cut it into parts"
+FEWEST = 12  # symbols that make a picture a page
 SURVEYED, MOST_PIXELS = 600_000, 50_000_000  # of the first look at a page, and of the closest
 CLOSEST = 3  # No page is enlarged more than this.
 TILE, OVERLAP = 1024, 48
@@ -52,6 +54,13 @@ def passes_over(grey: Image.Image) -> Iterator[Votes]:
         beside = _within(1.5 * IDEAL, places * votes.scale, votes.centres[votes.scores > 0.4])
         left = ~near & ~(beside & (scales > best))
         places, scales, symbols = places[left], scales[left], symbols[left]
+
+
+def is_page(file: Path) -> bool:
+    """Whether a brief look is sure of many symbols in the picture."""
+    grey = decoded(file).convert("L")
+    scale = min(1, 640 / max(grey.size))
+    return min(grey.size) > 4 * IDEAL and (votes_at(grey, scale).scores > 0.5).sum() >= FEWEST
 
 
 def _within(distance: float, points: np.ndarray, others: np.ndarray) -> np.ndarray:
