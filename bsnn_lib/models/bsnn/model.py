@@ -83,7 +83,7 @@ class BSNN(ConceptLearner):
         """The arguments with which `CDBN.fit` learns this model's block 1 from the images X."""
         self.check_settings()
         images = checked_images(X)
-        return self._recipe(self._begun(X, images, np.empty(0))._seen(images))
+        return self._recipe(self._begun(X, images, np.zeros(len(images)))._seen(images))
 
     def _recipe(self, seen: Tensor) -> tuple[np.ndarray, CDBNSettings, int, str]:
         settings = CDBNSettings(**{field.name: getattr(self, field.name) for field in fields(CDBNSettings)})
