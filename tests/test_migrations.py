@@ -6,11 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
+from scipy import ndimage
 
 from bsnn_lib import load, read_images
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.models import saving
+from bsnn_lib.models.format1 import as_first_read
 
 FIRST, SECOND = (Path(__file__).parent / "fixtures" / f"format{number}" for number in (1, 2))
 OF_FIRST, OF_SECOND = (sorted(path.stem for path in folder.glob("*.bsnn")) for folder in (FIRST, SECOND))
@@ -34,6 +37,26 @@ def test_files_of_format_1_still_give_their_answers(name, tmp_path):
         proba = model.predict_proba(DIGITS.X[:10, ::2, ::2])
         np.testing.assert_allclose(proba, np.loadtxt(FIRST / f"{name}.txt"), atol=2e-3)
         assert model.familiar(DIGITS.take(DIGITS.y < 2).X[:40, ::2, ::2]).mean() > 0.6
+
+
+def test_a_model_of_format_1_is_shown_what_its_own_reader_showed_it():
+    first = np.load(FIRST / "files.npz")
+    X = read_images([Image.fromarray(255 - x).resize((84, 84)) for x in DIGITS.X[DIGITS.y < 2][:12]]).X
+    assert np.abs(as_first_read(X, lambda view: torch.ones(len(view))) - first["ink"] / 255).mean() < 0.02
+    for name in OF_FIRST:
+        assert np.abs(load(FIRST / f"{name}.bsnn").predict_proba(X) - first[name]).mean() < 0.1, name
+
+
+def test_a_model_of_format_1_may_see_a_box_that_todays_reader_erases():
+    boxed = np.pad(np.pad(np.pad(np.kron(DIGITS.X[0], np.ones((3, 3), np.uint8)), 4), 3, constant_values=255), 6)
+    X = read_images([boxed]).X
+    kept, without = (
+        as_first_read(
+            X, lambda view, sign=sign: sign * torch.tensor(view[:, 6:10].sum((1, 2)) + view[:, :, 6:10].sum((1, 2)))
+        )
+        for sign in (1, -1)
+    )
+    assert ndimage.label(kept[0] > 0.4)[1] == 2 and ndimage.label(without[0] > 0.4)[1] == 1
 
 
 def test_a_model_of_format_1_takes_faint_images_as_they_come():

@@ -16,7 +16,8 @@ from torch import Tensor
 
 from bsnn_lib.datasets.arrays import are_blank, checked_images, checked_labels, stray_blanks
 from bsnn_lib.imaging.chunks import chunk_size, joined, single_precision
-from bsnn_lib.imaging.records import pixels_of
+from bsnn_lib.imaging.records import is_records, pixels_of
+from bsnn_lib.models.format1 import as_first_read
 from bsnn_lib.models.framing import Framing
 from bsnn_lib.models.parameters import random_numbers
 from bsnn_lib.models.saving import save
@@ -34,6 +35,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
     learnt_: np.ndarray
     classes_: np.ndarray  # sorted, and with those that `partial_fit` was told to expect
     blank_classes_: np.ndarray  # those with blank examples. Without any, a blank image is refused.
+    format_1_: bool  # whether release 0.1 fitted it
 
     def __init__(self, *, random_state: int | None = None, device: str = "cpu") -> None:
         self.random_state = random_state
@@ -76,6 +78,7 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
         new.n_features_in_, new.columns_ = pixels_of(images)[0].size, _columns(X)
         new.learnt_ = new.classes_ = np.unique(names)
         new.blank_classes_ = np.unique(names[are_blank(images)])
+        new.format_1_ = False
         new._begin(images)
         return new
 
@@ -90,7 +93,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _batches(self, images: np.ndarray) -> Iterator[Seen]:
         step = max(1, min(chunk_size(self.batch_size, self.device), BATCH_PIXELS // pixels_of(images)[0].size))
         for start in progress(range(0, len(images), step), type(self).__name__):
-            yield self._see(images[start : start + step])
+            some = images[start : start + step]
+            if self.format_1_ and is_records(some):
+                some = as_first_read(some, lambda view: self._proba(self._see(view)).amax(1))
+            yield self._see(some)
 
     def _seen(self, images: np.ndarray) -> Seen:
         return joined(list(self._batches(images)))

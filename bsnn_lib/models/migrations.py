@@ -45,7 +45,7 @@ def _bytes(images: Tensor) -> Tensor:
 
 
 def _to_format_2(model: str, parameters: Fields, old: Fields) -> None:
-    old |= {"frame_": None, "columns_": None, "declared_": None, "waiting_": None}
+    old |= {"format_1_": True, "frame_": None, "columns_": None, "declared_": None, "waiting_": None}
     if model == "BSNN":
         block1: Fields = {"n_maps": 40, "width1": 7, "width2": 5, "local_mean_width": 2.0, "input_gain": 4.0}
         block1 |= {"pooled_gain": 3.0, "filter_start": "kmeans", "start_norm": 0.6, "cd_steps": 100}
@@ -78,7 +78,7 @@ def _to_format_3(model: str, parameters: Fields, old: Fields) -> Fields:
     learnt, declared = old["learnt_"], old["declared_"]
     new = {name: old[name] for name in ("learnt_", "n_features_in_", "columns_")}
     new["classes_"] = np.sort(learnt) if declared is None else np.union1d(learnt, declared)
-    new["blank_classes_"] = learnt[:0]
+    new |= {"blank_classes_": learnt[:0], "format_1_": old.get("format_1_", False)}
     of_files = old["image_shape_"] == FILE_SHAPE
     if model in ("BSNN", "BSNNPlus"):
         # Today's reader frames a file's ink a little differently.
@@ -153,7 +153,7 @@ def _plus(parameters: Fields, old: Fields, of_files: bool) -> Fields:
     for readout in old["readouts_"].values():
         readout["gamma"] = 1.2
     if placement is not None:
-        placement |= {"strength": 0.4, "freedom": 4.0}
+        placement |= {"shape": 1.0, "strength": 0.4, "freedom": 4.0}
         if _misread(old["places_"], of_files):
             placement |= {"usual": _read_again(placement["usual"]), "weight": placement["weight"] / _STRETCH**2}
         usual, weight = (F.pad(placement[name], (0, 3)) for name in ("usual", "weight"))

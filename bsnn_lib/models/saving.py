@@ -25,7 +25,7 @@ from bsnn_lib.models.migrations import Part, completed, migrated
 from bsnn_lib.models.parameters import check_device
 
 FORMAT = 3
-_LABELS = ("learnt_", "classes_", "blank_classes_", "n_features_in_", "columns_")
+_LABELS = ("learnt_", "classes_", "blank_classes_", "n_features_in_", "columns_", "format_1_")
 BEGUN = {  # what a model has from its first example on
     "BSNN": (*_LABELS, "framing_", "waiting_", "same_within_"),
     "BSNNPlus": (*_LABELS, "retina_", "waiting_", "same_within_"),
@@ -60,7 +60,7 @@ PARTS = {  # each one's module under bsnn_lib.models, and its fields
     "Pathways": ("plus.pathways", "vision readouts leads"),
     "Pictures": ("plus.pictures", "pathways weights"),
     "Pile": ("plus.unlabelled.pile", "offered unused learnt shapes symbols labels found"),
-    "Placement": ("plus.placement", "groups usual weight strength freedom"),
+    "Placement": ("plus.placement", "groups usual weight shape strength freedom"),
     "Readout": ("plus.readout", "mean axes rows landmarks weights gamma"),
     "Reselection": ("plus.reselection", "lead candidates matched weight"),
     "Retina": ("plus.symbols", "fixates strong working_side"),

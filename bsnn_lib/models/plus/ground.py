@@ -112,6 +112,6 @@ def ink_and_marks(images: Tensor, strong: float = STRONG, working_side: int = WO
     return ink.div_(peak), marks.div_(peak)
 
 
-def ink_of(images: Tensor) -> Tensor:
+def ink_of(images: Tensor, strong: float = STRONG) -> Tensor:
     """The ink, without its small marks."""
-    return ink_and_marks(images)[0]
+    return ink_and_marks(images, strong)[0]

@@ -229,7 +229,7 @@ class BSNNPlus(ConceptLearner):
     def explain(self, image: ArrayLike) -> Explanation:
         """The evidence behind the answer for one record, or one (height, width) image."""
         self._check_learnt()
-        symbol = self._see(self._checked(np.asarray(image)[None]))
+        symbol = self._seen(self._checked(np.asarray(image)[None]))
         ink, scores = self.vision_.ink(symbol), self._first_look(symbol, False)[0]
         proba, candidates = self._examine(symbol, False)[0].topk(min(self.reselection_.candidates, scores.shape[1]))
         nearest = self.exemplars_.nearest(self.pathways_.encode(ink), candidates, self.reselection_.matched)

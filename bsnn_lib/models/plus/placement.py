@@ -54,6 +54,7 @@ class Placement:
     groups: Tensor  # (classes,): those with one number are alike in shape
     usual: Tensor  # (classes, 6): each class's mean measures
     weight: Tensor  # (classes, 6): one over the variance within its group's classes, or 0 if that measure tells nothing
+    shape: float = 0.5  # how much shape still counts within a group
     strength: float = 0.4
     freedom: float = 4.0  # of Student's t
 
@@ -84,6 +85,7 @@ class Placement:
             groups, telling = torch.zeros_like(groups), asked | telling.any(0)
             within = spreads(groups)[1]
         weight = telling / within
+        groups = groups.where(weight.any(1), len(groups) + torch.arange(len(groups)).to(groups))  # Others stand alone.
         return cls(groups, usual.float(), weight.float()) if weight.any() else None
 
     def revised(self, symbols: Symbols, scores: Tensor) -> Tensor:
@@ -94,4 +96,4 @@ class Placement:
         (measures, known), usual, weight = _measured(symbols), self.usual.double(), self.weight.double()
         terms = torch.cat([known * measures**2, -2 * known * measures, known], 1)
         distances = (terms @ torch.cat([weight, weight * usual, weight * usual**2], 1).T).relu().to(scores)
-        return regrouped(scores, scores - self.strength * (distances / self.freedom).log1p(), self.groups)
+        return regrouped(scores, self.shape * scores - self.strength * (distances / self.freedom).log1p(), self.groups)

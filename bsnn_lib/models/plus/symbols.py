@@ -43,7 +43,7 @@ class Symbols:
             return torch.cdist(ours.flatten(1), theirs.flatten(1))
 
         def placed(symbols: Symbols) -> Tensor:
-            return torch.column_stack([10 * symbols.place, 5 * symbols.size.clamp_min(1e-9).log()])
+            return torch.column_stack([5 * symbols.place, 2 * symbols.size.clamp_min(1e-9).log()])
 
         distances = apart(self.marked, others.marked)
         distances += apart(placed(self), placed(others)) * (self.size[:, None] * others.size > 0)

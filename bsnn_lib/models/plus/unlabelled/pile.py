@@ -24,6 +24,7 @@ from bsnn_lib.models.plus.unlabelled.labelling import UnusablePile, label_pile
 def as_pile(given: Any) -> Any:
     """The images of what `read_images` returned, whose labels are not used, or of a folder. Others stay as they are."""
     if isinstance(given, str | os.PathLike):
+        # Files belong to a later layer, which is imported only now.
         return bsnn_lib.read_pile(given).X
     return given.X if isinstance(given, Labelled) else given
 
