@@ -29,7 +29,7 @@ test: setup
 test-browser:
 	$(INSTALL) --lab
 	$(BIN)/pip install --quiet --constraint requirements.txt playwright
-	$(BIN)/pytest tests/browser
+	$(BIN)/pytest -rP tests/browser
 
 setup:
 	$(INSTALL)

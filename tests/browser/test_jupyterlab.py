@@ -87,7 +87,9 @@ def page(address):
         page.keyboard.press("Control+b")  # Close the side bar.
         page.get_by_role("menuitem", name="Run", exact=True).click()
         page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
-        page.get_by_text("counting: ").wait_for(timeout=300_000)
+        failure = page.get_by_text("Traceback")
+        page.get_by_text("counting: ").or_(failure).first.wait_for(timeout=300_000)
+        assert failure.all_inner_texts() == []
         expect(page.locator(".jp-InputPrompt").nth(3)).to_have_text("[4]:")
         yield page
         browser.close()
@@ -153,9 +155,11 @@ def test_symbols_are_taught_by_drawing_them(page):
     expect(pad).to_contain_text(f"Answer: {name}")
 
 
-@pytest.mark.parametrize("which", [0, 1])
-def test_an_answer_takes_under_200_ms(which, page):
+@pytest.mark.parametrize(("which", "perturbation"), [(0, "0"), (0, "1"), (1, None)])
+def test_an_answer_takes_under_200_ms(which, perturbation, page):
     pad = page.locator(".bsnn-pad").nth(which)
+    if perturbation:
+        pad.get_by_role("slider").fill(perturbation)
     draw(pad, SEVEN)
     pad.evaluate(STOPWATCH)
     draw(pad, THREE, wait=True)
