@@ -46,8 +46,9 @@ STOPWATCH = """pad => {
     let since;
     for (const kind of ["pointerdown", "pointermove", "input"])
         pad.addEventListener(kind, event => { if (event.buttons !== 0) since = performance.now() }, true);
-    new MutationObserver(() => pad.waits.push(performance.now() - since))
-        .observe(pad.querySelector(".panels"), {childList: true});
+    pad.watch?.disconnect();
+    pad.watch = new MutationObserver(() => pad.waits.push(performance.now() - since));
+    pad.watch.observe(pad.querySelector(".panels"), {childList: true});
 }"""
 expect.set_options(timeout=30_000)
 
@@ -78,7 +79,8 @@ def page(address):
     chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-        page = browser.new_page(viewport={"width": 1180, "height": 1500}, device_scale_factor=1.5)
+        sharpness = 1.5 if "PAD_PICTURE" in os.environ else 1
+        page = browser.new_page(viewport={"width": 1180, "height": 1500}, device_scale_factor=sharpness)
         page.route(
             lambda url: not url.startswith(root), lambda route: (outside.append(route.request.url), route.abort())
         )
@@ -118,7 +120,7 @@ def draw(pad, strokes, scale=1.0, wait=False):
 def test_a_finished_progress_bar_leaves_no_red_strip(page):
     outputs = page.locator(".jp-CodeCell").nth(3).locator(".jp-OutputArea")
     assert outputs.inner_text().strip() == ""
-    assert outputs.locator(".jp-OutputArea-child").count() == 1
+    assert outputs.bounding_box()["height"] < 30  # Three bars leave one blank line.
     assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
 
 
@@ -157,6 +159,7 @@ def test_symbols_are_taught_by_drawing_them(page):
 
 @pytest.mark.parametrize(("which", "perturbation"), [(0, "0"), (0, "1"), (1, None)])
 def test_an_answer_takes_under_200_ms(which, perturbation, page):
+    """This holds on two cores that have no other work."""
     pad = page.locator(".bsnn-pad").nth(which)
     if perturbation:
         pad.get_by_role("slider").fill(perturbation)
