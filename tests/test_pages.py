@@ -274,9 +274,10 @@ def test_a_table_as_spreadsheets_save_it(tmp_path, encoding, separator):
     ("content", "cause"),
     [
         ("label,left,top,right,bottom\nü,1,2,3,4".encode("cp1252"), "save it as UTF-8"),
-        (b"label,x,y\na,1,2", "lacks left, top, right, bottom"),
+        (b"label,x,y\na,1,2", "must name the columns"),
         (b"", "must name the columns"),
-        (b"label,left,top,right,bottom\na,1,2,three,4", "row 2: the page and the box must be numbers"),
+        (b"label,left,top,right,bottom\na,1,2,three,4", 'row 2: "three" is no plain number'),
+        (b"sep=;\nlabel;left;top;right;bottom\na;1;2;1.059;4", 'row 3: "1.059" is no plain number'),
         (b"label,left,top,right,bottom\na,9,2,3,4", "row 2: right must be more than left"),
         (b"label,left,top,right,bottom\na,900,2,930,40", "row 2: the box lies outside"),
         (b"page,label,left,top,right,bottom\n2,a,1,2,30,40", "there is no page 2"),

@@ -25,6 +25,7 @@ WORST = 1.0
 EACH = 0.08
 STRETCHES = (1, 1.5, 2.2, 0.67, 0.45)
 SPLIT = True
+FAINT, SPECK = 0.45, 0.1
 
 
 class Cut(NamedTuple):
@@ -50,6 +51,12 @@ def cut(picture: Image.Image, model: CalibratedClassifier | None, direction: str
         chosen = _answers(writing, writing.symbols, model, stretch)
         if model and (writing is writings[0] or _familiar_share(chosen) > 0.5):
             chosen = _recut(writing, chosen, model, stretch, int(direction.startswith("ttb")))
+        # What the finder hardly believes in, and no model recognises, is a speck or a stain.
+        chosen = {
+            symbol: answer
+            for symbol, answer in chosen.items()
+            if (model and answer.misfit <= 0) or writing.scores[list(symbol)].max() > FAINT or writing.areas[list(symbol)].sum() > SPECK
+        }
         boxes += map(writing.box, chosen)
         answers += chosen.values()
     corners = np.reshape(boxes, (-1, 4))

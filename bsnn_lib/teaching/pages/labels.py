@@ -2,8 +2,9 @@
 
 import csv
 import io
-import math
+import re
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import webencodings
 from bsnn_lib.teaching.files.spreadsheet import from_text
 
 BOX = ["left", "top", "right", "bottom"]
+PIXELS = re.compile(r"(?![1-9]\d?[.,]\d{3}\Z)-?\d{1,9}([.,]\d+)?")  # "1,059" may be a thousand or one.
 MOST_BYTES = 200_000_000
 
 
@@ -28,12 +30,13 @@ def labels_beside(sheet: Path) -> Path:
     """The one of SHEET.txt and SHEET.csv that exists."""
     if not sheet.is_file():
         raise ValueError(f"{sheet}: {'is a folder, not a sheet' if sheet.exists() else 'no such file or folder'}")
-    text, table = sheet.with_suffix(".txt"), sheet.with_suffix(".csv")
-    if text.exists() and table.exists():
-        raise ValueError(f"{sheet}: both {text.name} and {table.name} lie beside it: keep the one that has its labels")
-    if not (text.exists() or table.exists()):
-        raise ValueError(f"{sheet}: its labels are missing: write a line for each row of symbols in {text.name}")
-    return text if text.exists() else table
+    kinds = [[sheet.with_suffix(suffix) for suffix in (kind, kind.upper())] for kind in (".txt", ".csv")]
+    match [next(filter(Path.exists, names)) for names in kinds if any(map(Path.exists, names))]:
+        case [file]:
+            return file
+        case [text, table]:
+            raise ValueError(f"{sheet}: both {text.name} and {table.name} lie beside it: keep the one with its labels")
+    raise ValueError(f"{sheet}: its labels are missing: write a line for each row of symbols in {sheet.stem}.txt")
 
 
 def _text(path: Path) -> str:
@@ -56,34 +59,41 @@ def labelled_rows(path: Path) -> list[list[str]]:
     return rows
 
 
-def labelled_boxes(path: Path, sheet: Path) -> list[Boxed]:
-    """The rows of a CSV that have a label and are about this sheet."""
+def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     text = _text(path)
-    separator = max(",;\t", key=text.lower().partition("left")[2][:20].count)
+    separator = re.search(r'(?i)(?:left|top)"? *([,;\t])', text)
     try:
-        table = enumerate(csv.reader(io.StringIO(text, newline=""), delimiter=separator), 1)
-        rows = [(number, cells) for number, cells in table if "".join(cells).strip()]
+        yield from enumerate(csv.reader(io.StringIO(text, newline=""), delimiter=separator[1] if separator else ","), 1)
     except csv.Error as error:
         raise ValueError(f"{path}: is no CSV file ({error})") from None
-    header = [name.strip().lower() for name in rows[0][1]] if rows else []
-    if missing := [name for name in ["label", *BOX] if name not in header]:
-        raise ValueError(f"{path}: its first row must name the columns, and lacks {', '.join(missing)}")
-    boxes, files = [], set()
-    for number, cells in rows[1:]:
+
+
+def labelled_boxes(path: Path, sheet: Path) -> list[Boxed]:
+    """The rows of a CSV that have a label and are about this sheet."""
+    boxes, files, header = [], set(), []
+    for number, cells in _rows(path):
+        if not header:  # A title may stand above it.
+            names = [name.strip().lower() for name in cells]
+            header = names if {"label", *BOX} <= set(names) else []
+            continue
         row = dict(zip(header, [*map(str.strip, cells), *[""] * len(header)], strict=False))
         file = PureWindowsPath(from_text(row.get("path", "")))  # It takes either kind of slash.
         if not row["label"] or (file.name and file.stem != unicodedata.normalize("NFC", sheet.stem)):
             continue
-        try:
-            box, page = [float(row[name].replace(",", ".")) for name in BOX], int(row.get("page") or 1)
-        except ValueError:
-            raise ValueError(f"{path}, row {number}: the page and the box must be numbers") from None
-        if not (all(map(math.isfinite, box)) and box[0] < box[2] and box[1] < box[3]):
+        for cell in (row[name] for name in BOX):
+            if not PIXELS.fullmatch(cell):
+                raise ValueError(f'{path}, row {number}: "{cell}" is no plain number of pixels, such as 1059')
+        if not (page := row.get("page") or "1").isdecimal():
+            raise ValueError(f'{path}, row {number}: "{page}" is no number of a page')
+        box = [float(row[name].replace(",", ".")) for name in BOX]
+        if not (box[0] < box[2] and box[1] < box[3]):
             raise ValueError(f"{path}, row {number}: right must be more than left, and bottom more than top")
         if "".join(cells[len(header) :]).strip():
             raise ValueError(f"{path}, row {number}: has more cells than there are columns")
-        boxes.append(Boxed(number, page, from_text(row["label"]), box))
+        boxes.append(Boxed(number, int(page), from_text(row["label"]), box))
         files.add(file)
+    if not header:
+        raise ValueError(f"{path}: a row must name the columns label, left, top, right and bottom")
     if len(named := sorted(str(file) for file in files if file.name)) > 1:
         raise ValueError(f"{path}: has rows for both {named[0]} and {named[1]}: keep those of {sheet.name} alone")
     if not boxes:

@@ -25,7 +25,7 @@ def read_sheet(path: str | os.PathLike, direction: str = "ltr") -> Labelled:
     """
     sheet = Path(path)
     labels = labels_beside(sheet)
-    return _by_rows(sheet, labels, direction) if labels.suffix == ".txt" else _by_boxes(sheet, labels)
+    return _by_rows(sheet, labels, direction) if labels.suffix.lower() == ".txt" else _by_boxes(sheet, labels)
 
 
 def _by_rows(sheet: Path, file: Path, direction: str) -> Labelled:
