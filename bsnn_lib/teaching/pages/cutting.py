@@ -1,6 +1,6 @@
 """Cutting a page into symbols. The finder proposes; a taught model chooses among the ways to join and part them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, compress, islice
 from typing import NamedTuple
 
@@ -18,14 +18,15 @@ from bsnn_lib.teaching.pages.finding import Symbol, Writing, shared_areas, writi
 from bsnn_lib.teaching.pages.network import IDEAL
 from bsnn_lib.teaching.reader.finding import GROUP, symbols_in
 
-USUAL, DOUBT, STACKED = -0.6, 0.5, 0  # From this unfamiliarity on, other cuts of a symbol are tried.
+# A misfit is the log of an unfamiliarity. These count from the page's usual one, which is taken to be at least USUAL.
+USUAL = -0.6
+DOUBT = 0.5  # From this misfit on, other cuts of a symbol are tried.
+WORST = 1.0  # No misfit counts for more, so that a symbol that was never taught is not cut up for a small gain.
+CHANGE = 0.4  # the cost of departing from a proposal that the finder is sure of
+EACH = 0.08  # the cost of one more symbol, which keeps a dot with its letter
 NEAR, WIDEST = 0.25, 2.2  # the gap within a symbol, and its longer side, as shares of the writing's size
-CHANGE = 0.4  # what it costs to depart from a sure proposal, in log unfamiliarity
-WORST = 1.0
-EACH = 0.08
-STRETCHES = (1, 1.5, 2.2, 0.67, 0.45)
-SPLIT = True
-FAINT, SPECK = 0.45, 0.1
+FAINT, SPECK = 0.45, 0.1  # a score and an area, below both of which a symbol has to be recognised
+STRETCHES = (1.5, 2.2, 0.67, 0.45)
 
 
 class Cut(NamedTuple):
@@ -45,20 +46,19 @@ def cut(picture: Image.Image, model: CalibratedClassifier | None, direction: str
     """The page's symbols, in no order."""
     boxes: list[np.ndarray] = []
     answers: list[Answer] = []
-    writings = writings_on(picture)
-    stretch = _stretch(writings[0], model) if writings and model else 1
-    for writing in writings:
+    stretch = 1.0
+    for rank, writing in enumerate(writings_on(picture)):
         chosen = _answers(writing, writing.symbols, model, stretch)
-        if model and (writing is writings[0] or _familiar_share(chosen) > 0.5):
+        if model and not rank and (stretch := _stretch(writing, chosen, model)) != 1:
+            chosen = _answers(writing, writing.symbols, model, stretch)
+        # Writing of another size is mostly headlines and small print, which the model was not taught.
+        if model and chosen and (not rank or np.median([answer.misfit for answer in chosen.values()]) < 0):
             chosen = _recut(writing, chosen, model, stretch, int(direction.startswith("ttb")))
-        # What the finder hardly believes in, and no model recognises, is a speck or a stain.
-        chosen = {
-            symbol: answer
-            for symbol, answer in chosen.items()
-            if (model and answer.misfit <= 0) or writing.scores[list(symbol)].max() > FAINT or writing.areas[list(symbol)].sum() > SPECK
-        }
-        boxes += map(writing.box, chosen)
-        answers += chosen.values()
+        for symbol, answer in chosen.items():
+            speck = writing.scores[list(symbol)].max() < FAINT and writing.areas[list(symbol)].sum() < SPECK
+            if not speck or (model and answer.misfit <= 0):
+                boxes.append(writing.box(symbol))
+                answers.append(answer)
     corners = np.reshape(boxes, (-1, 4))
     return Cut(
         np.hstack([np.floor(corners[:, :2]), np.minimum(np.ceil(corners[:, 2:]), picture.size)]).astype(int),
@@ -99,34 +99,29 @@ def _answers(
     return dict(zip(usable, map(Answer, X, proba, np.log(unfamiliarity)), strict=True))
 
 
-def _familiar_share(answers: dict[Symbol, Answer]) -> float:
-    return sum(answer.misfit <= 0 for answer in answers.values()) / max(len(answers), 1)
-
-
-def _stretch(writing: Writing, model: CalibratedClassifier) -> float:
+def _stretch(writing: Writing, first: dict[Symbol, Answer], model: CalibratedClassifier) -> float:
     """How much wider to draw the symbols, if the examples that the model learnt have other proportions."""
-    sample = writing.symbols[:: 1 + len(writing.symbols) // 32]
+    sample = list(first)[:: 1 + len(first) // 32]
 
-    def misfit(stretch: float) -> float:
-        answers = _answers(writing, sample, model, stretch).values()
-        return float(np.mean([answer.misfit for answer in answers] or 0))
+    def misfit(answers: Iterable[Answer]) -> float:
+        return float(np.mean([answer.misfit for answer in answers] or np.inf))
 
-    if len(sample) < 12 or (plain := misfit(1)) < 0:
+    if len(sample) < 12 or (plain := misfit(map(first.__getitem__, sample))) < 0:
         return 1
-    return min(STRETCHES, key=lambda stretch: plain - 0.15 if stretch == 1 else misfit(stretch))
+    misfits = {stretch: misfit(_answers(writing, sample, model, stretch).values()) for stretch in STRETCHES}
+    best = min(misfits, key=misfits.__getitem__)
+    return best if misfits[best] < plain - 0.15 else 1
 
 
 def _recut(
     writing: Writing, first: dict[Symbol, Answer], model: CalibratedClassifier, stretch: float, axis: int
 ) -> dict[Symbol, Answer]:
     """The symbols that cover the same ink once, and are least unfamiliar."""
-    if not first:
-        return first
     # On a page in another hand or light all is somewhat unfamiliar, and only what is more so is in doubt.
     usual = max(USUAL, float(np.quantile([answer.misfit for answer in first.values()], 0.4)))
     known = [first.get(symbol) for symbol in writing.symbols]
     doubts = [answer is None or answer.misfit > usual + DOUBT for answer in known]
-    parts = [writing.parted(at, axis) if doubt and SPLIT else [writing.symbols[at]] for at, doubt in enumerate(doubts)]
+    parts = [writing.parted(at, axis) if doubt else [writing.symbols[at]] for at, doubt in enumerate(doubts)]
     answers = {symbol: answer for symbol, answer in zip(writing.symbols, known, strict=True) if answer}
     changes = dict(_candidates(writing, parts, doubts, axis))
     answers |= _answers(writing, sorted(changes), model, stretch)
@@ -146,6 +141,11 @@ def _recut(
 def _candidates(
     writing: Writing, parts: list[list[Symbol]], doubts: list[bool], axis: int
 ) -> Iterator[tuple[Symbol, float]]:
+    """Other symbols that the ink could make, each with the cost of that change.
+
+    Neighbours are joined, doubtful symbols parted, and their end parts given to a neighbour. `parts` has each proposed
+    symbol's parts, in order along the `axis` of the lines. It is free to join two that lie one above the other.
+    """
     size = IDEAL / writing.scale
     boxes = np.array([writing.box(symbol) for symbol in writing.symbols])
 
@@ -163,7 +163,7 @@ def _candidates(
         gaps = np.maximum(boxes[a, :2] - boxes[b, 2:], boxes[b, :2] - boxes[a, 2:]) / size
         stacked = gaps[axis] < -0.5 * min(boxes[[a, b], axis + 2] - boxes[[a, b], axis]) / size
         if (stacked and gaps[1 - axis] < 2 * NEAR) or (gaps.max() < NEAR and (doubts[a] or doubts[b])):
-            yield from joined(writing.symbols[a], writing.symbols[b], cost=STACKED if stacked else CHANGE)
+            yield from joined(writing.symbols[a], writing.symbols[b], cost=0 if stacked else CHANGE)
             neighbours[a].append(b)
             neighbours[b].append(a)
             if not stacked:

@@ -18,7 +18,7 @@ from bsnn_lib.teaching.pages.network import IDEAL
 from bsnn_lib.teaching.pages.votes import MOST_SYMBOLS, REACH, TOO_MANY, Votes, passes_over
 
 SURE = 0.25  # the least score of a centre that the finder proposes
-LESSER = 0.3
+LESSER = 0.3  # and its least merit, unless it is of the page's main writing
 MARGIN = 0.2  # around a symbol's picture, as a share of its longer side
 DETAIL = 1.5  # A symbol's picture has at most so many pixels for each of the finder's.
 NARROWEST = 6  # of the parts into which a symbol may be cut, in the finder's pixels
@@ -36,7 +36,7 @@ class Writing:
     areas: np.ndarray  # (pieces,): as shares of the square of the writing's size
     scores: np.ndarray  # (pieces,): of their centres
     symbols: list[Symbol]
-    merits: np.ndarray  # (symbols,)
+    merits: np.ndarray  # (symbols,): their scores, lowered where their size is not the ideal one
 
     @classmethod
     def of(cls, picture: Image.Image, votes: Votes) -> Self:
