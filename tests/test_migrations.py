@@ -50,13 +50,11 @@ def test_a_model_of_format_1_is_shown_what_its_own_reader_showed_it():
 def test_a_model_of_format_1_may_see_a_box_that_todays_reader_erases():
     boxed = np.pad(np.pad(np.pad(np.kron(DIGITS.X[0], np.ones((3, 3), np.uint8)), 4), 3, constant_values=255), 6)
     X = read_images([boxed]).X
-    kept, without = (
-        as_first_read(
-            X, lambda view, sign=sign: sign * torch.tensor(view[:, 6:10].sum((1, 2)) + view[:, :, 6:10].sum((1, 2)))
-        )
-        for sign in (1, -1)
-    )
-    assert ndimage.label(kept[0] > 0.4)[1] == 2 and ndimage.label(without[0] > 0.4)[1] == 1
+
+    def marks(views):
+        return torch.tensor([ndimage.label(view > 0.4)[1] for view in views])
+
+    assert marks(as_first_read(X, marks)) == 2 and marks(as_first_read(X, lambda views: -marks(views))) == 1
 
 
 def test_a_model_of_format_1_takes_faint_images_as_they_come():
