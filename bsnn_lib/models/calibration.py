@@ -34,6 +34,11 @@ def least_familiar(held_out_scores: Tensor, usual: float) -> float:
     return best[k - 1] if k else min([usual, *best])
 
 
+def proven(right: Tensor) -> float:
+    """BSNNPlus's ceiling, from which held-out answers were right. To pass 0.9 takes nine, and one more for two wrong."""
+    return 1 - 1 / max(9.5, 1.5 + int(right.sum()) - int((~right).sum()) / 2)
+
+
 @dataclass
 class Calibration:
     """A softmax that discounts the classes behind the candidates, which may be a thousand hopeless ones."""

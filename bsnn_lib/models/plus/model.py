@@ -12,7 +12,7 @@ from torch import Tensor
 
 from bsnn_lib.datasets.arrays import are_blank, checked_images
 from bsnn_lib.imaging.chunks import chunk_size, joined, single_precision
-from bsnn_lib.models.calibration import Calibration
+from bsnn_lib.models.calibration import Calibration, proven
 from bsnn_lib.models.learner import ConceptLearner
 from bsnn_lib.models.parameters import check_parameters
 from bsnn_lib.models.plus.exemplars import Exemplars
@@ -131,8 +131,7 @@ class BSNNPlus(ConceptLearner):
         self.placement_ = Placement.fit(
             seen, labels, alike_in_shape(self.shapes_, seen, labels, scores, labels[held]), choices
         )
-        # Being sure takes proof: with one example a class, no answer reaches 0.9.
-        ceiling = 1 - 1.05 / (10 + int((self._placed(seen[held], scores).argmax(1) == labels[held]).sum()))
+        ceiling = proven(self._placed(seen[held], scores).argmax(1) == labels[held])
         self.calibration_ = replace(self._calibration(seen[held], scores, labels[held]), ceiling=ceiling)
         self.exemplars_ = Exemplars.fit(self.pathways_, seen, labels, self.most_exemplars)
         self.reselection_ = Reselection(weight=Reselection.weight * self.shapes_.ink_share)  # It matches only the ink.
