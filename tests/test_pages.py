@@ -239,6 +239,13 @@ def test_labels_that_do_not_match_are_never_learnt(here, text, cause):
     assert Image.open("sheet.found.png").width > 200
 
 
+def test_a_row_of_dots_is_learnt_but_not_a_dot_among_letters(here):
+    photographed(written(["hhhh", "....", "dd.dd"], printed, gap=40)).save("dots.png")
+    Path("dots.txt").write_text("h\n.\nd")
+    with pytest.warns(UserWarning, match="row 3: left out 1 whose size"):
+        assert "".join(read_sheet("dots.png").y) == "hhhh....dddd"
+
+
 def test_boxes_may_be_whole_cells(here, model):
     SHEET.save("cells.png")
     cells = read_page(SHEET).table[BOX] + [-15, -12, 15, 12]

@@ -25,7 +25,6 @@ WORST = 1.0  # No misfit counts for more, so that a symbol that was never taught
 CHANGE = 0.4  # the cost of departing from a proposal that the finder is sure of
 EACH = 0.08  # the cost of one more symbol, which keeps a dot with its letter
 NEAR, WIDEST = 0.25, 2.2  # the gap within a symbol, and its longer side, as shares of the writing's size
-FAINT, SPECK = 0.45, 0.1  # a score and an area, below both of which a symbol has to be recognised
 STRETCHES = (1.5, 2.2, 0.67, 0.45)
 
 
@@ -54,11 +53,8 @@ def cut(picture: Image.Image, model: CalibratedClassifier | None, direction: str
         # Writing of another size is mostly headlines and small print, which the model was not taught.
         if model and chosen and (not rank or np.median([answer.misfit for answer in chosen.values()]) < 0):
             chosen = _recut(writing, chosen, model, stretch, int(direction.startswith("ttb")))
-        for symbol, answer in chosen.items():
-            speck = writing.scores[list(symbol)].max() < FAINT and writing.areas[list(symbol)].sum() < SPECK
-            if not speck or (model and answer.misfit <= 0):
-                boxes.append(writing.box(symbol))
-                answers.append(answer)
+        boxes += map(writing.box, chosen)
+        answers += chosen.values()
     corners = np.reshape(boxes, (-1, 4))
     return Cut(
         np.hstack([np.floor(corners[:, :2]), np.minimum(np.ceil(corners[:, 2:]), picture.size)]).astype(int),
@@ -106,7 +102,7 @@ def _stretch(writing: Writing, first: dict[Symbol, Answer], model: CalibratedCla
     def misfit(answers: Iterable[Answer]) -> float:
         return float(np.mean([answer.misfit for answer in answers] or np.inf))
 
-    if len(sample) < 12 or (plain := misfit(map(first.__getitem__, sample))) < 0:
+    if len(sample) < 12 or (plain := misfit(map(first.__getitem__, sample))) < USUAL / 2:
         return 1
     misfits = {stretch: misfit(_answers(writing, sample, model, stretch).values()) for stretch in STRETCHES}
     best = min(misfits, key=misfits.__getitem__)

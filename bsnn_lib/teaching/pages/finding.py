@@ -19,6 +19,7 @@ from bsnn_lib.teaching.pages.votes import MOST_SYMBOLS, REACH, TOO_MANY, Votes, 
 
 SURE = 0.25  # the least score of a centre that the finder proposes
 LESSER = 0.3  # and its least merit, unless it is of the page's main writing
+PALE = 0.5  # An unsure symbol needs this share of the main writing's contrast.
 MARGIN = 0.2  # around a symbol's picture, as a share of its longer side
 DETAIL = 1.5  # A symbol's picture has at most so many pixels for each of the finder's.
 NARROWEST = 6  # of the parts into which a symbol may be cut, in the finder's pixels
@@ -76,6 +77,12 @@ class Writing:
             return self.boxes[symbol[0]]
         boxes = self.boxes[list(symbol)]
         return np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
+
+    def keep(self, which: np.ndarray) -> None:
+        self.symbols, self.merits = list(compress(self.symbols, which)), self.merits[which]
+
+    def contrast(self, symbol: Symbol) -> float:
+        return float(np.ptp(np.asarray(self.picture_of(symbol).convert("L"))))
 
     def parted(self, index: int, axis: int) -> list[Symbol]:
         """Part a proposed symbol where its ink is thinnest along the x or y `axis`. Return the parts in order."""
@@ -144,26 +151,39 @@ def _cut_off(boxes: np.ndarray, height: float, centres: np.ndarray) -> np.ndarra
 
 
 def writings_on(picture: Image.Image) -> list[Writing]:
-    """The page's writing of each size. Where two sizes claim the same place, the surer symbols stay."""
+    """The page's writing of each size, the main one first."""
     writings = [Writing.of(picture, votes) for votes in passes_over(picture.convert("L")) if len(votes.ink)]
+    if not (writings := [writing for writing in writings if writing.symbols]):
+        return []
     if sum(len(writing.symbols) for writing in writings) > MOST_SYMBOLS:
         raise Unusable(TOO_MANY)
-    for writing in writings[1:]:  # Stains and grain are seldom of the main writing's size, and seldom sure.
-        sure = writing.merits > LESSER
-        writing.symbols, writing.merits = list(compress(writing.symbols, sure)), writing.merits[sure]
+    main = writings[0]
+    usual = np.median([main.contrast(main.symbols[at]) for at in np.argsort(-main.merits)[:15]])
+    for writing in writings:
+        if writing is not main:
+            writing.keep(writing.merits > LESSER)
+        # A full stop and the grain of a desk both leave the finder unsure, but only one is as dark as the writing.
+        pairs = zip(writing.symbols, writing.merits, strict=True)
+        writing.keep(
+            np.array([merit > 0.5 or writing.contrast(symbol) > PALE * usual for symbol, merit in pairs], bool)
+        )
     if len(writings) > 1:
-        which = np.concatenate([np.full(len(writing.symbols), index) for index, writing in enumerate(writings)])
-        boxes = np.array([writing.box(symbol) for writing in writings for symbol in writing.symbols]).reshape(-1, 4)
-        merits = np.concatenate([writing.merits for writing in writings]) * np.where(which, 1, 1.5)
-        areas, kept = (boxes[:, 2:] - boxes[:, :2]).prod(1), np.zeros(len(boxes), bool)
-        for index in np.argsort(-merits):
-            rivals = np.flatnonzero(kept & (which != which[index]))
-            kept[index] = not (
-                shared_areas(boxes[rivals], boxes[index]) > 0.3 * np.minimum(areas[rivals], areas[index])
-            ).any()
-        for index, writing in enumerate(writings):
-            writing.symbols = list(compress(writing.symbols, kept[which == index]))
+        _settle(writings)
     return [writing for writing in writings if writing.symbols]
+
+
+def _settle(writings: list[Writing]) -> None:
+    """Where writings of two sizes claim the same place, the surer symbols stay."""
+    which = np.repeat(range(len(writings)), [len(writing.symbols) for writing in writings])
+    boxes = np.array([writing.box(symbol) for writing in writings for symbol in writing.symbols]).reshape(-1, 4)
+    merits = np.concatenate([writing.merits for writing in writings]) * np.where(which, 1, 1.5)
+    areas, kept = (boxes[:, 2:] - boxes[:, :2]).prod(1), np.zeros(len(boxes), bool)
+    for index in np.argsort(-merits):
+        rivals = np.flatnonzero(kept & (which != which[index]))
+        shared = shared_areas(boxes[rivals], boxes[index])
+        kept[index] = not (shared > 0.3 * np.minimum(areas[rivals], areas[index])).any()
+    for index, writing in enumerate(writings):
+        writing.keep(kept[which == index])
 
 
 def shared_areas(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import warnings
 from collections import defaultdict
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.teaching.files.decoding import Unusable
 from bsnn_lib.teaching.pages.cutting import records_in
 from bsnn_lib.teaching.pages.documents import picture_of, save_new
-from bsnn_lib.teaching.pages.labels import Boxed, labelled_boxes, labelled_rows, labels_beside
+from bsnn_lib.teaching.pages.labels import BOX, Boxed, labelled_boxes, labelled_rows, labels_beside
 from bsnn_lib.teaching.pages.page import Page, each_page
 
 
@@ -37,10 +38,22 @@ def _by_rows(sheet: Path, file: Path, direction: str) -> Labelled:
         own, total = rows[done : done + len(counts)], done + len(counts)
         if fault := _fault(own, counts, done) or (last and total < len(rows) and _missing(total, len(rows))):
             raise ValueError(f"{sheet} does not match {file.name}: {fault}. {_shown(sheet, page, done)}")
-        labels += [label for row, count in zip(own, counts, strict=True) for label in row * (count // len(row))]
-        records.append(page.X)
+        for row, (line, symbols) in zip(own, page.table.groupby("line"), strict=True):
+            kept = symbols.index if len(row) > 1 else symbols.index[_alike(symbols[BOX].to_numpy())]
+            if odd := len(symbols) - len(kept):
+                warnings.warn(
+                    f"{sheet}, row {done + line}: left out {odd} whose size is far from the others'", stacklevel=3
+                )
+            records.append(page.X[kept])
+            labels += row * (len(kept) // len(row))
         done = total
     return Labelled(np.concatenate(records), np.array(labels))
+
+
+def _alike(boxes: np.ndarray) -> np.ndarray:
+    """Which boxes of one class have about its size, as a speck or a form's corner mark has not."""
+    sizes = np.log((boxes[:, 2:] - boxes[:, :2]).max(1))
+    return abs(sizes - np.quantile(sizes, 0.5, method="higher")) < np.log(3)
 
 
 def _fault(rows: list[list[str]], counts: list[int], before: int) -> str:
