@@ -65,7 +65,7 @@ def test_words_are_classes():
 
 def test_arrays_pay_nothing_for_pictures():
     model = BSNNPlus(replayed=60).fit(*quick_digits().pool.draw(2, 100))
-    assert model.shapes_.pictures is None and model.exemplars_.symbols.pictures is None
+    assert model.recogniser_.shapes.pictures is None and model.recogniser_.exemplars.symbols.pictures is None
 
 
 def test_colour_decides_between_like_shapes_and_overrules_no_other():

@@ -10,7 +10,7 @@ from bsnn_lib import BSNNPlus, load
 from bsnn_lib.datasets.distortions import under_conditions
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.datasets.symbols import typeset
-from bsnn_lib.models.plus.model import MOST_CLASSES
+from bsnn_lib.models.plus.settings import MOST_CLASSES
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +78,7 @@ def test_exemplars_are_bounded(train):
         .fit(*train)
         .partial_fit(*typeset("k", 2, seed=100)._replace(y=[10, 10]))
     )
-    assert grown.exemplars_.labels.bincount().tolist() == [3] * 10 + [2]
+    assert grown.recogniser_.exemplars.labels.bincount().tolist() == [3] * 10 + [2]
 
 
 def test_known_symbols_are_familiar_and_foreign_letters_are_not(model, validation):
@@ -93,7 +93,7 @@ def test_it_holds_its_examples_and_no_others(model, train, validation):
 
 def test_a_format_1_file_knows_what_is_unfamiliar_and_learns_more(train):
     old = load(Path(__file__).parent / "fixtures" / "format1" / "BSNNPlus.bsnn")
-    examples, letters = old.exemplars_.symbols.plain.numpy(), typeset("kmwx", per_class=3, seed=100).X
+    examples, letters = old.recogniser_.exemplars.symbols.plain.numpy(), typeset("kmwx", per_class=3, seed=100).X
     assert old.familiar(examples).all()
     assert old.familiar(letters).mean() < 0.5
     answers = old.predict(examples)

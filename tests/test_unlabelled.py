@@ -166,3 +166,32 @@ def test_an_impossible_count_is_refused(n, message):
 
 def test_suggestions_need_no_seed():
     assert len(set(suggest(digits([2], 6).X, 3, random_state=None))) == 3
+
+
+@pytest.fixture(scope="module")
+def five():
+    """Two examples each of five digits, new images of them, and the model of the examples alone."""
+    examples = digits([0, 1, 3, 4, 7], 2, "validation")
+    return examples, digits([0, 1, 3, 4, 7], 60, "validation"), brief().fit(*examples)
+
+
+def test_a_pile_of_one_class_is_not_used_and_the_model_says_so(five):
+    examples, new, alone = five
+    model = brief().fit(*examples, unlabelled=digits([3], 150).X)
+    assert "none of its 150 images was learnt or stored, since most of the classes" in model.summary()
+    np.testing.assert_array_equal(model.predict_proba(new.X), alone.predict_proba(new.X))
+
+
+def test_a_pile_has_no_say_on_a_class_that_it_lacks(five):
+    examples, new, alone = five
+    model = brief().fit(*examples, unlabelled=digits([0, 1, 3, 7], 50).X)
+    assert "It has no say on 4," in model.summary()
+    assert ((model.predict(new.X) == 4) == (alone.predict(new.X) == 4)).all()
+    assert model.score(*new) > alone.score(*new) - 0.01
+
+
+def test_an_untaught_class_in_the_pile_stays_unfamiliar(five):
+    examples, _, alone = five
+    model, sixes = brief().fit(*examples, unlabelled=digits([0, 1, 3, 4, 6, 7], 40).X), digits([6], 60, "validation").X
+    assert model.self_labelled_.any() and alone.familiar(sixes).mean() < 0.7
+    assert model.familiar(sixes).tolist() == alone.familiar(sixes).tolist()

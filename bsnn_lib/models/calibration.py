@@ -35,7 +35,7 @@ def least_familiar(held_out_scores: Tensor, usual: float) -> float:
 
 
 def proven(right: Tensor) -> float:
-    """BSNNPlus's ceiling, from which held-out answers were right. To pass 0.9 takes nine, and one more for two wrong."""
+    """BSNNPlus's ceiling. Passing 0.9 takes nine right held-out answers, and one more for every two wrong ones."""
     return 1 - 1 / max(9.5, 1.5 + int(right.sum()) - int((~right).sum()) / 2)
 
 

@@ -35,8 +35,8 @@ def completed(model: Any, version: int) -> Any:
         labels = model.exemplar_labels_
         rows = model.hierarchy_.rows(model.exemplars_ / 255, model.exemplars_[:0])
         model.concepts_ = model.concepts_.with_limit(rows, labels, model.integration_, flagged=0.05)
-    if version < 2 and hasattr(model, "familiarity_"):
-        model.familiarity_ = model.familiarity_.fitted_to(model.pathways_, model.exemplars_)
+    if version < 2 and (learnt := getattr(model, "recogniser_", None)):
+        learnt.familiarity = learnt.familiarity.fitted_to(learnt.shapes.ink, learnt.exemplars)
     return model
 
 
@@ -168,18 +168,14 @@ def _plus(parameters: Fields, old: Fields, of_files: bool) -> Fields:
     exemplars |= {name: old[f"{name}_"] for name in ("labels", "self_labelled", "codes")}
     familiarity = Part("Familiarity", most_mismatch=old["most_mismatch_"], compared=4, weak_score=0.7, weakness=1.5)
     familiarity |= {"usual": -3.3, "deviation": 0.55, "fall": 0.4}
-    return {
-        "retina_": retina,
-        "reselection_": Part("Reselection", lead=leads.pop("re-selection"), candidates=3, matched=8, weight=0.08),
-        "shapes_": Part(
-            "Shapes", ink=Part("Pathways", vision=vision, readouts=old["readouts_"], leads=leads), pictures=None
-        ),
-        "pile_": None,
-        "placement_": placement,
-        "calibration_": _calibration(**old["confidence_"], ceiling=1.0),
-        "exemplars_": exemplars,
-        "familiarity_": familiarity,
-    }
+    recogniser = Part("Recogniser", placement=placement, exemplars=exemplars, familiarity=familiarity)
+    recogniser["reselection"] = Part(
+        "Reselection", lead=leads.pop("re-selection"), candidates=3, matched=8, weight=0.08
+    )
+    ink = Part("Pathways", vision=vision, readouts=old["readouts_"], leads=leads)
+    recogniser["shapes"] = Part("Shapes", ink=ink, pictures=None)
+    recogniser["calibration"] = _calibration(**old["confidence_"], ceiling=1.0)
+    return {"retina_": retina, "recogniser_": recogniser, "pile_": None, "pile_size_": 0, "pile_unused_": ""}
 
 
 # Format 2 took every 32×32 array for a file, whose place and size were a faint trace in its pixels, and magnified

@@ -34,7 +34,7 @@ BEGUN = {  # what a model has from its first example on
 }
 LEARNT = {  # and from its second class on
     "BSNN": ("hierarchy_", "integration_", "concepts_", "calibration_", "exemplars_", "exemplar_labels_"),
-    "BSNNPlus": ("shapes_", "placement_", "calibration_", "exemplars_", "reselection_", "familiarity_", "pile_"),
+    "BSNNPlus": ("recogniser_", "pile_", "pile_size_", "pile_unused_"),
     "HMAX": ("softness_", "s2_", "readout_", "calibration_", "least_familiar_"),
     "Neocognitron": ("network_", "class_bias_", "calibration_", "least_familiar_"),
 }
@@ -59,9 +59,10 @@ PARTS = {  # each one's module under bsnn_lib.models, and its fields
     "Neurons": ("plus.features", "rivalry tuning_width compression"),
     "Pathways": ("plus.pathways", "vision readouts leads"),
     "Pictures": ("plus.pictures", "pathways weights"),
-    "Pile": ("plus.unlabelled.pile", "offered unused learnt shapes symbols labels found"),
+    "Pile": ("plus.unlabelled.pile", "shapes calibration found symbols labels learnt"),
     "Placement": ("plus.placement", "groups usual weight shape strength freedom"),
     "Readout": ("plus.readout", "mean axes rows landmarks weights gamma"),
+    "Recogniser": ("plus.recogniser", "shapes placement calibration exemplars reselection familiarity"),
     "Reselection": ("plus.reselection", "lead candidates matched weight"),
     "Retina": ("plus.symbols", "fixates strong working_side"),
     "Shapes": ("plus.shapes", "ink pictures"),

@@ -6,9 +6,9 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
-from bsnn_lib.models.plus.exemplars import Exemplars
 from bsnn_lib.models.plus.matching import unexplained
-from bsnn_lib.models.plus.vision import Vision
+from bsnn_lib.models.plus.recogniser import Recogniser
+from bsnn_lib.models.plus.symbols import Symbols
 
 
 @dataclass
@@ -26,8 +26,12 @@ class Explanation:
     reselected: bool  # whether the call was close enough for the mismatch to count
 
 
-def evidence(vision: Vision, exemplars: Exemplars, seen: Tensor, nearest: Tensor) -> dict[str, np.ndarray]:
-    """The pictures of an `Explanation`, for (1, 32, 32) ink and its candidates' `nearest` exemplars."""
+def explained(first: Recogniser, symbol: Symbols, proba: Tensor, labels: np.ndarray, reselect: bool) -> Explanation:
+    """For one symbol, which the model gave the (1, classes) `proba`."""
+    pathways, exemplars, reselection = first.shapes.ink, first.exemplars, first.reselection
+    vision, scores = pathways.vision, first.first_look(symbol)[0]
+    seen, (proba, candidates) = vision.ink(symbol), proba.topk(min(reselection.candidates, len(labels)))
+    nearest = exemplars.nearest(pathways.encode(seen), candidates, reselection.matched)
     viewed = vision.view("semantic", seen)
     maps = vision.part_maps(viewed)[0].permute(2, 0, 1)
     maps = maps[maps.square().sum((1, 2)).topk(6).indices]
@@ -35,11 +39,17 @@ def evidence(vision: Vision, exemplars: Exemplars, seen: Tensor, nearest: Tensor
     windows = F.unfold(viewed[:, None], 10, padding=4, stride=2)[0].T
     cost, index = exemplars.match(vision, unexplained, seen, nearest)[0], exemplars.pieces_of(vision, seen)[0, :, -1]
     cost = cost.new_zeros(len(cost), maps[0].numel()).index_copy(1, index.long(), cost)
-    pictures = {
+    arrays = {
         "seen": viewed[0],
         "parts": (F.normalize(maps.flatten(1) ** 4, p=1) @ windows).view(-1, 10, 10),
         "part_maps": maps,
         "nearest": vision.view("semantic", exemplars.ink(vision, nearest[0, :, 0])),
         "mismatch": cost.unflatten(1, maps.shape[1:]),
+        "first_look": first.calibration.proba(scores).gather(1, candidates)[0],
+        "probabilities": proba[0],
     }
-    return {name: picture.cpu().numpy() for name, picture in pictures.items()}
+    return Explanation(
+        **{name: values.cpu().numpy() for name, values in arrays.items()},
+        candidates=labels[candidates[0].tolist()],
+        reselected=bool(reselect and len(reselection.close_calls(pathways, scores))),
+    )

@@ -97,3 +97,7 @@ class Placement:
         terms = torch.cat([known * measures**2, -2 * known * measures, known], 1)
         distances = (terms @ torch.cat([weight, weight * usual, weight * usual**2], 1).T).relu().to(scores)
         return regrouped(scores, self.shape * scores - self.strength * (distances / self.freedom).log1p(), self.groups)
+
+
+def placed(placement: Placement | None, symbols: Symbols, scores: Tensor) -> Tensor:
+    return scores if placement is None else placement.revised(symbols, scores)

@@ -39,11 +39,11 @@ def decisions(shapes: Shapes, placement: Placement | None, labels: np.ndarray) -
     return [*lines, f"picture: {round(share, 2):g}. {says}"]
 
 
-def pile_in_words(pile: Pile | None, stored: int, labels: np.ndarray) -> str:
+def pile_in_words(pile: Pile | None, offered: int, unused: str, stored: int, labels: np.ndarray) -> str:
+    if unused:
+        return f"pile: none of its {offered:,} images was learnt or stored, since {unused}."
     if pile is None:
         return f"pile: {stored:,} of its images are stored." if stored else "pile: none."
-    if pile.found is None:
-        return f"pile: none of its {pile.offered:,} images was learnt or stored, since {pile.unused}."
-    missing = np.delete(labels, pile.found.cpu().numpy())
+    missing = labels[~pile.found.cpu().numpy()]
     lacking = f" It has no say on {_listed(missing)}, which could not be found in it." * (len(missing) > 0)
-    return f"pile: {pile.learnt:,} of its {pile.offered:,} images were learnt, and {stored:,} are stored.{lacking}"
+    return f"pile: {pile.learnt:,} of its {offered:,} images were learnt, and {stored:,} are stored.{lacking}"

@@ -4,7 +4,7 @@ So the pile has a say only among the classes that were found in it, and none on 
 """
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
@@ -12,13 +12,15 @@ from torch import Tensor
 
 import bsnn_lib
 from bsnn_lib.datasets.arrays import Labelled
-from bsnn_lib.imaging.chunks import joined
-from bsnn_lib.models.calibration import rank_in_class
-from bsnn_lib.models.plus.placement import Placement
+from bsnn_lib.imaging.chunks import chunk_size, joined
+from bsnn_lib.models.calibration import Calibration, rank_in_class
+from bsnn_lib.models.plus.placement import placed
 from bsnn_lib.models.plus.readout import regrouped
-from bsnn_lib.models.plus.shapes import Shapes
+from bsnn_lib.models.plus.recogniser import Recogniser
+from bsnn_lib.models.plus.shapes import Shapes, usual_sharpness
 from bsnn_lib.models.plus.symbols import Symbols
-from bsnn_lib.models.plus.unlabelled.labelling import UnusablePile, label_pile
+from bsnn_lib.models.plus.unlabelled.labelling import label_pile
+from bsnn_lib.progress import progress
 
 
 def as_pile(given: Any) -> Any:
@@ -29,50 +31,56 @@ def as_pile(given: Any) -> Any:
     return given.X if isinstance(given, Labelled) else given
 
 
+def _judged(first: Recogniser, pile: Symbols, reselect: bool) -> tuple[Tensor, Tensor]:
+    """The first model's probabilities, and its unfamiliarity by mismatch alone: a rare style scores low."""
+    step, probas, mismatches = chunk_size(4000, pile.size.device), [], []
+    for start in progress(range(0, len(pile), step), "judging the pile"):
+        some = pile[start : start + step]
+        scores = first.first_look(some)[0]
+        probas.append(first.calibration.proba(first.second_look(some, scores) if reselect else scores))
+        mismatches.append(first.mismatch(some, probas[-1].argmax(1)))
+    return torch.cat(probas), torch.cat(mismatches)
+
+
 @dataclass
 class Pile:
-    offered: int  # images
-    unused: str = ""  # why nothing was learnt, if so
-    learnt: int = 0
-    shapes: Shapes | None = None  # from the examples and the images learnt
-    symbols: Symbols | None = None  # those that are stored, in bytes
-    labels: Tensor | None = None  # theirs
-    found: Tensor | None = None  # the classes of the images learnt
+    shapes: Shapes  # learnt from the examples and the pile
+    calibration: Calibration
+    found: Tensor  # (classes,): whether each was found in it
+    symbols: Symbols  # those of its images that are stored, in bytes
+    labels: Tensor  # theirs
+    learnt: int
 
     @classmethod
     def fit(
         cls,
-        first: Shapes,
-        placement: Placement | None,
+        first: Recogniser,
         examples: Symbols,
         labels: Tensor,
         pile: Symbols,
-        judged: tuple[Tensor, Tensor],
         generator: torch.Generator,
         settings: dict[str, Any],
-    ) -> tuple[Self, Tensor, Tensor]:
-        """`judged` is the first model's probabilities and unfamiliarity for the pile. Returns as `Shapes.fit` does."""
-        views = first.views(joined([examples, pile]))
-        try:
-            rows, given = label_pile(views, labels, *judged, generator)
-        except UnusablePile as error:
-            return cls(len(pile), str(error)), labels[:0], judged[0][:0]
-        if placement is not None:  # The pile's graph knows only shape, and would merge c with C.
-            agreed = (given == judged[0][rows].argmax(1)) | ~placement.weight[given].any(1)
+    ) -> Self:
+        """Raises UnusablePile where it could do harm."""
+        proba, unfamiliarity = _judged(first, pile, settings["reselect"])
+        rows, given = label_pile(first.shapes.views(joined([examples, pile])), labels, proba, unfamiliarity, generator)
+        if first.placement is not None:  # The pile's graph knows only shape, and would merge c with C.
+            agreed = (given == proba[rows].argmax(1)) | ~first.placement.weight[given].any(1)
             rows, given = rows[agreed], given[agreed]
-        both = joined([examples, pile[rows]]), torch.cat([labels, given])
-        shapes, held, scores = Shapes.fit(first.ink.vision, *both, len(labels), generator, settings)
+        vision, both = first.shapes.ink.vision, (joined([examples, pile[rows]]), torch.cat([labels, given]))
+        shapes, held, scores = Shapes.fit(vision, *both, len(labels), generator, settings)
+        found, calibration = given.bincount(minlength=proba.shape[1]) > 0, first.calibration
+        if found.all():
+            own = Calibration.fit(
+                placed(first.placement, examples[held], scores), labels[held], usual_sharpness(vision)
+            )
+            # The pile took its labels from the examples, so holding them out now is no cause to be surer.
+            calibration = replace(own, ceiling=calibration.ceiling)
         stored = rank_in_class(given) + labels.bincount()[given] < settings["most_exemplars"]
-        return (
-            cls(len(pile), "", len(rows), shapes, pile[rows[stored]].in_bytes(), given[stored], given.unique()),
-            held,
-            scores,
-        )
+        return cls(shapes, calibration, found, pile[rows[stored]].in_bytes(), given[stored], len(rows))
 
-    def has_all(self, classes: int) -> bool:
-        return self.found is not None and len(self.found) == classes
-
-    def revised(self, first: Tensor, own: Tensor) -> Tensor:
-        """The classes of the pile keep their best `first` score, and are ranked by its `own` scores."""
-        groups = torch.arange(1, first.shape[1] + 1, device=first.device)
-        return regrouped(first, own, groups if self.found is None else groups.index_fill(0, self.found, 0))
+    def proba(self, first: Recogniser, symbols: Symbols, scores: Tensor | None) -> Tensor:
+        """The classes that were found keep their best of the first model's `scores`. If all were, it needs none."""
+        own = placed(first.placement, symbols, self.shapes.scores(symbols)[1])
+        groups = torch.arange(1, len(self.found) + 1, device=own.device) * ~self.found
+        return self.calibration.proba(own if scores is None else regrouped(scores, own, groups))
