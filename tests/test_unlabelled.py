@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from bsnn_lib import BSNNPlus, load, suggest
 from bsnn_lib.datasets.mnist import quick_digits
+from bsnn_lib.datasets.symbols import typeset
 from bsnn_lib.models.plus.unlabelled.graph import diffuse, distinct, neighbour_graph, poisson
 from bsnn_lib.models.plus.unlabelled.labelling import partition, with_stray_stroke
 
@@ -191,7 +193,10 @@ def test_a_pile_has_no_say_on_a_class_that_it_lacks(five):
 
 
 def test_an_untaught_class_in_the_pile_stays_unfamiliar(five):
-    examples, _, alone = five
-    model, sixes = brief().fit(*examples, unlabelled=digits([0, 1, 3, 4, 6, 7], 40).X), digits([6], 60, "validation").X
-    assert model.self_labelled_.any() and alone.familiar(sixes).mean() < 0.7
-    assert model.familiar(sixes).tolist() == alone.familiar(sixes).tolist()
+    (examples, _, alone), letters = (
+        five,
+        np.stack([Image.fromarray(x).resize((28, 28)) for x in typeset("K", 60, 100).X]),
+    )
+    model = brief().fit(*examples, unlabelled=np.concatenate([digits([0, 1, 3, 4, 7], 40).X, letters[:30]]))
+    assert model.self_labelled_.any() and alone.familiar(letters[30:]).mean() < 0.7
+    assert model.familiar(letters[30:]).tolist() == alone.familiar(letters[30:]).tolist()
