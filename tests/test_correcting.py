@@ -10,9 +10,11 @@ from PIL import Image
 from test_pictures import card
 from test_teaching import bsnn
 
-from bsnn_lib import BSNN, BSNNPlus, load, read_images, read_pile, suggest
+from bsnn_lib import BSNN, HMAX, BSNNPlus, load, read_images, read_pile, suggest
+from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.models.learner import RelabelledWarning
+from bsnn_lib.teaching.validation import held_out_answers
 
 POOL = quick_digits().pool
 X, y = POOL.take(POOL.y < 3).draw(3, seed=100)
@@ -114,3 +116,9 @@ def test_a_pile_may_be_a_folder_or_what_was_read_from_it(folders):
     assert sorted(read.y[suggest(read, 6)]) == list("---111")
     for given in "train", read:
         assert "none of its 6 images" in BSNNPlus(replayed=60).fit(X, y, unlabelled=given).summary()
+
+
+def test_a_fold_may_hold_all_the_blanks_of_their_class():
+    images = np.concatenate([X[:6], np.zeros_like(X[:2]), X[6:7]])
+    pairs = held_out_answers(HMAX("1999").fit, Labelled(images, np.array(list("aaabbbccc"))), 2)
+    assert pairs.count(("c", "(blank)")) == 2 and len(pairs) == 9

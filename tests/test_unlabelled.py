@@ -195,7 +195,7 @@ def test_a_pile_has_no_say_on_a_class_that_it_lacks(five):
 def test_an_untaught_class_in_the_pile_stays_unfamiliar(five):
     (examples, _, alone), letters = (
         five,
-        np.stack([Image.fromarray(x).resize((28, 28)) for x in typeset("K", 60, 100).X]),
+        np.stack([Image.fromarray(np.uint8(255 * x)).resize((28, 28)) for x in typeset("K", 60, 100).X]),
     )
     model = brief().fit(*examples, unlabelled=np.concatenate([digits([0, 1, 3, 4, 7], 40).X, letters[:30]]))
     assert model.self_labelled_.any() and alone.familiar(letters[30:]).mean() < 0.7

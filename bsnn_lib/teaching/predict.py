@@ -39,9 +39,9 @@ def write_answers(model: CalibratedClassifier, paths: Iterable[Path], out: TextI
         if usable := [(file, symbol) for file, (symbol, _) in batch if symbol is not None]:
             X, classes = np.array([symbol for _, symbol in usable]), model.classes_
             answers = zip(usable, *model.assess(X), strict=True)
-            for (file, _), proba, familiar in answers:
-                # From afar a full page may pass for a blank or for one symbol, though not for a familiar one.
-                if not familiar and is_page(file):
+            for (file, symbol), proba, familiar in answers:
+                # From afar a full page may pass for a blank or for one symbol, though not for a familiar symbol.
+                if (symbol["blank"] or not familiar) and is_page(file):
                     yield ValueError(f"{file}: {MANY}")
                     continue
                 label, runner_up = [*classes[np.argsort(-proba, kind="stable")[:2]], ""][:2]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.stats import binomtest
 
-from bsnn_lib.datasets.arrays import Labelled
+from bsnn_lib.datasets.arrays import Labelled, are_blank, stray_blanks
 from bsnn_lib.models.base import ImageClassifier
 from bsnn_lib.progress import progress
 
@@ -34,8 +34,12 @@ def held_out_answers(
     fold = deal_folds(examples, folds)
     pairs: list[tuple[str, str]] = []
     for left_out in progress(np.unique(fold[fold >= 0]), "cross-validating"):
-        X, y = examples.take(fold == left_out)
-        pairs += zip(y.tolist(), learn(*examples.take(fold != left_out)).predict(X).tolist(), strict=True)
+        (X, y), rest = examples.take(fold == left_out), examples.take(fold != left_out)
+        # A fold may leave a class of blanks with too few of them. Its model then cannot be asked about a blank.
+        model = learn(*rest.take(~stray_blanks(*rest)))
+        answers, asked = np.full(len(y), "(blank)", object), ~are_blank(X) | (len(model.blank_classes_) > 0)
+        answers[asked] = model.predict(X[asked]) if asked.any() else []
+        pairs += zip(y.tolist(), answers.tolist(), strict=True)
     return pairs
 
 
