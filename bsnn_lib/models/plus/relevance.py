@@ -69,7 +69,8 @@ def turns_and_power(seen: Tensor, labels: Tensor, whole: Tensor | None = None) -
         return bool((own[than] - own[turns]).mean() > by and rise.mean() < risk and not merged)
 
     turns = "flips" if better("flips", "none", by=0.08) else "none"
-    turns = "any" if better("any", "none", 0.1, risk=0.01) and better("any", "flips", 0.03, risk=0.13) else turns
+    risk = 0.08 if sizes.median() >= 5 else 0.01  # Fewer examples of tilted symbols can gain as much by chance.
+    turns = "any" if better("any", "none", 0.1, risk) and better("any", "flips", 0.03, risk=0.13) else turns
     if turns != "none" and whole is not None:  # A turn would also merge a line above with a line below.
         in_pictures = _neighbours(whole[few], labels[few], 1.0)[1]
         turns = "none" if ((in_pictures[turns] > 0.3) & (in_pictures["none"] < 0.05)).sum() > 1 else turns
