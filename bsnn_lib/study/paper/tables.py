@@ -1,6 +1,7 @@
 """Tables 1–3: which models and data they use, and how they are written."""
 
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from bsnn_lib.atomic import write
 from bsnn_lib.datasets.ambiguous import BOUND
+from bsnn_lib.models.bsnn.crbm import DivergenceError
 from bsnn_lib.models.hmax import HMAX
 from bsnn_lib.models.neocognitron.model import Neocognitron
 from bsnn_lib.models.plus.model import BSNNPlus
@@ -21,6 +23,8 @@ from bsnn_lib.study.paper.tuned import BEST_LOOK, CHOSEN, NEAR_LITERAL
 from bsnn_lib.study.protocol import Study
 from bsnn_lib.study.running.shipped import PUBLISHED_RESULTS, published
 from bsnn_lib.study.running.tasks import Task, grid_of
+
+SEARCHED = (*TUNED.values(), LITERAL)
 
 
 def paper_models(study: Study) -> dict[str, Any]:
@@ -50,14 +54,20 @@ def table_models(study: Study, dataset: str) -> dict[str, Any]:
 
 
 def _affordable(study: Study, tasks: list[Task]) -> list[Task]:
-    """Each tuned row needs a block 1 of its own, so it runs only at the smallest size, for which it was tuned.
+    """A searched row needs a block 1 of its own, so it runs only at the smallest size, which its search used.
 
-    The quick profile gives those rows and the near-literal one a single fit.
+    The quick profile's two seeds share one such fit.
     """
-    smallest, quick = min(len(task.train.y) for task in tasks), study.profile == "quick" and len(study.seeds) <= 2
-    costly = [*TUNED.values(), LITERAL] if quick else TUNED.values()
-    seeds = study.seeds[:1] if quick else study.seeds
-    return [task for task in tasks if task.name not in costly or (len(task.train.y) == smallest and task.seed in seeds)]
+    smallest = min(len(task.train.y) for task in tasks)
+    seeds = study.seeds[:1] if study.profile == "quick" and len(study.seeds) <= 2 else study.seeds
+    return [t for t in tasks if t.name not in SEARCHED or (len(t.train.y) == smallest and t.seed in seeds)]
+
+
+def _runs(study: Study, tasks: list[Task]) -> pd.DataFrame:
+    """A searched reading may diverge on a draw that its search never met. Its row then has fewer seeds, and says so."""
+    by_row = groupby(tasks, lambda task: task.name in SEARCHED)
+    frames = [study.runs(list(some), (DivergenceError,) if searched else ()) for searched, some in by_row]
+    return pd.concat([frame for frame in frames if len(frame)], ignore_index=True)
 
 
 def table_tasks(study: Study, dataset: str, models: Mapping[str, Any], sizes: slice = slice(None)) -> list[Task]:
@@ -76,7 +86,7 @@ def table_tasks(study: Study, dataset: str, models: Mapping[str, Any], sizes: sl
 
 
 def table_runs(study: Study, dataset: str, models: Mapping[str, Any] | None = None) -> pd.DataFrame:
-    return study.runs(table_tasks(study, dataset, models or table_models(study, dataset)))
+    return _runs(study, table_tasks(study, dataset, models or table_models(study, dataset)))
 
 
 def other_runs(study: Study, data: OtherData) -> pd.DataFrame:
@@ -85,7 +95,7 @@ def other_runs(study: Study, data: OtherData) -> pd.DataFrame:
     papers = [size for size in PAPER["mnist"].sizes if size <= most]
     sizes = study.sizes or (papers if len(papers) > 1 else sorted({1, min(5, most)}))
     tasks = grid_of(table_models(study, data.name), data.pool, {data.name: data.test}, sizes, study.seeds)
-    return study.runs(_affordable(study, tasks))
+    return _runs(study, _affordable(study, tasks))
 
 
 def make_table(runs: pd.DataFrame) -> pd.DataFrame:
@@ -104,7 +114,8 @@ def laid_out(table: pd.DataFrame, dataset: str) -> pd.DataFrame:
     papers = PAPER.get(dataset, PAPER["mnist"]).errors
     starred = table.assign(model=table.model.where(table.model.isin(papers), table.model + " *"))
     printed = table.paper.map(lambda error: f" ({error:.2f})" if pd.notna(error) else "")
-    return wide(starred, with_interval(table) + printed, "model", "per_class").fillna("")
+    fewer = table.seeds.map(lambda seeds: f", {seeds} of the seeds" if seeds < table.seeds.max() else "")
+    return wide(starred, with_interval(table) + printed + fewer, "model", "per_class").fillna("")
 
 
 def table_beside_published(study: Study, table: pd.DataFrame, dataset: str) -> pd.DataFrame:
@@ -117,8 +128,8 @@ def table_beside_published(study: Study, table: pd.DataFrame, dataset: str) -> p
     caption = (
         f"Error in percent on {title}, by examples per class. Mean and 95% interval over {len(study.seeds)} seeds, on "
         f"{table.n_test.iloc[0]:,} test images. {brackets}A star marks "
-        "a row that is not in the paper's table. A tuned row has the settings that suit it best on "
-        f"{'faces' if dataset == 'faces' else 'digits'}, and runs at the smallest size alone."
+        "a row that is not in the paper's table. The settings of a tuned or near-literal row were chosen on validation "
+        f"{'faces' if dataset == 'faces' else 'digits'}, and it runs at the smallest size alone."
     )
     ours, heading = laid_out(table, dataset), f"{heading}, {study.label}. {caption}"
     write_table(study, table, name)
