@@ -42,9 +42,14 @@ def picture_of(source: Source, number: int) -> Image.Image:
     """The page of this `number`, counted from 1, as a viewer shows it. Its `info["pages"]` counts the file's pages."""
     if isinstance(source, Path) and is_pdf(source):
         return _rendered(source, number)
-    first = decoded(source, shrink=False) if number == 1 else None
-    _check(number, (first or decoded(source)).info["pages"])
-    return first or decoded(source, number - 1, shrink=False)
+    try:
+        picture = decoded(source, number - 1, shrink=False)
+    except Unusable:
+        if number != 1:
+            _check(number, decoded(source).info["pages"])
+        raise
+    _check(number, picture.info["pages"])
+    return picture
 
 
 def _check(number: int, pages: int) -> None:

@@ -64,9 +64,14 @@ def read_page(
     `direction` "ltr", "rtl", "ttb" (columns, from the right) or "ttb-ltr".
     """
     source = Path(source) if isinstance(source, str | os.PathLike) else source
-    result = _read(source, 1 if page is None else page, model, direction)
+    name = str(source if isinstance(source, Path) else getattr(source, "name", "image"))
+    number = 1 if page is None else page
+    try:
+        result = _page_of(picture_of(source, number), model, direction, name, number)
+    except Unusable as error:
+        raise Unusable(f"{name}: {error}") from None
     if page is None and (pages := result.picture.info["pages"]) > 1:
-        warnings.warn(f"{_name(source)}: only the first of its {pages} pages was read: see `page`", stacklevel=2)
+        warnings.warn(f"{name}: only the first of its {pages} pages was read: see `page`", stacklevel=2)
     return result
 
 
@@ -79,23 +84,12 @@ def each_page(
         try:
             picture = picture_of(path, number)
             pages = picture.info["pages"]
-            yield number, page_of(picture, model, direction, str(path), number)
+            yield number, _page_of(picture, model, direction, str(path), number)
         except Unusable as error:
             yield number, Unusable(f"{path}{f', page {number}' if pages > 1 else ''}: {error}")
 
 
-def _name(source: Source) -> str:
-    return str(source if isinstance(source, Path) else getattr(source, "name", "image"))
-
-
-def _read(source: Source, number: int, model: CalibratedClassifier | None, direction: str) -> Page:
-    try:
-        return page_of(picture_of(source, number), model, direction, _name(source), number)
-    except Unusable as error:
-        raise Unusable(f"{_name(source)}: {error}") from None
-
-
-def page_of(picture: Image.Image, model: CalibratedClassifier | None, direction: str, path: str, number: int) -> Page:
+def _page_of(picture: Image.Image, model: CalibratedClassifier | None, direction: str, path: str, number: int) -> Page:
     if direction not in DIRECTIONS:
         raise ValueError(f"the direction must be one of {', '.join(DIRECTIONS)}, not {direction!r}")
     boxes, X, proba, familiar = cut(picture, model, direction)
