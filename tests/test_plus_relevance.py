@@ -54,9 +54,10 @@ def test_symbols_that_lie_any_way_round_are_learnt(angles, per_class, turns):
     assert accuracy > 0.85
 
 
-def test_classes_that_a_turn_would_merge_stay_upright():
-    model, accuracy = fitted(turned("69nu", range(-50, 50)), 20)
-    assert model.vision_.turns == "none"
+@pytest.mark.parametrize(("characters", "tilt", "harmless"), [("69nu", 50, ["none"]), ("+×÷/", 12, ["none", "flips"])])
+def test_classes_that_a_turn_would_merge_stay_upright(characters, tilt, harmless):
+    model, accuracy = fitted(turned(characters, range(-tilt, tilt)), 20)
+    assert model.vision_.turns in harmless
     assert accuracy > 0.8
 
 

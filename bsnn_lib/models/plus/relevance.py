@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bsnn_lib.imaging.chunks import in_chunks
+from bsnn_lib.imaging.moments import moments
 from bsnn_lib.imaging.warps import dilate, resample
 from bsnn_lib.models.calibration import rank_in_class
 from bsnn_lib.models.plus.features import Neurons, edges_and_bars
@@ -21,8 +22,16 @@ MOST_COMPARED = 600  # examples
 FAINT_POWER = 3.0  # Ink to this power loses its faint lines, and the blur between close strokes.
 
 
+def _alignment(seen: Tensor, labels: Tensor) -> float:
+    """1 if the long axes of each class's examples are parallel, and 0 if they point anywhere."""
+    _, _, xx, yy, xy = moments(seen)
+    axes = torch.stack([xx - yy, 2 * xy], dim=1) / (xx + yy)[:, None]
+    fellows, lengths = (labels[:, None] == labels).fill_diagonal_(False), axes.norm(dim=1)
+    return float((axes @ axes.T)[fellows].sum() / (lengths[:, None] * lengths)[fellows].sum().clamp_min(1e-9))
+
+
 def _neighbours(seen: Tensor, labels: Tensor, power: float) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-    """For each key of POSES: each example's log distance to its nearest fellow, and each class's error."""
+    """For each key of POSES, and "tilted": each example's log distance to its nearest fellow; each class's error."""
     viewed, filters = rounded(even_pen(seen) ** power, 0.5), edges_and_bars().to(seen)
 
     def codes(pose: Tensor) -> Tensor:
@@ -35,9 +44,10 @@ def _neighbours(seen: Tensor, labels: Tensor, power: float) -> tuple[dict[str, T
     log_distance = (2 - 2 * posed @ posed[0].T).clamp_min(1e-4).log() / 2
     log_distance.diagonal(dim1=1, dim2=2).fill_(torch.inf)
     same, paired = labels[:, None] == labels, labels.bincount()[labels] > 1
-    # A hand tilts upright symbols by up to two steps against one another, and any others by at least one.
+    # A step either way from a pose is no more than a hand's unsteadiness.
     steps = {
-        "none": [0, 1, 2, 14, 15],
+        "none": [0, 1, 15],
+        "tilted": [0, 1, 2, 14, 15],
         "flips": [i + j for i in (0, 1, 7, 8, 9, 15) for j in (0, 16)],
         "any": list(range(32)),
     }
@@ -60,6 +70,11 @@ def turns_and_power(seen: Tensor, labels: Tensor, whole: Tensor | None = None) -
     if few.sum() > MOST_COMPARED or (sizes > 2).sum() < max(2, len(sizes) / 2):
         return "none", 1.0
     own, errors = _neighbours(seen[few], labels[few], 1.0)
+    enough = sizes.median() >= 5
+    if not (enough and _alignment(seen[few], labels[few]) < 0.18):
+        # Tilted symbols gain from turns too, and then 6 is lost to 9. So turns must also beat a mere tilt, unless
+        # enough examples show that the symbols point anywhere. A tilt merges + with ×, so it may only lower an error.
+        own["none"], errors["none"] = own["tilted"], errors["none"].minimum(errors["tilted"])
     if errors["none"].mean() < 0.12:  # There is too little to gain.
         return "none", 1.0
 
@@ -69,8 +84,11 @@ def turns_and_power(seen: Tensor, labels: Tensor, whole: Tensor | None = None) -
         return bool((own[than] - own[turns]).mean() > by and rise.mean() < risk and not merged)
 
     turns = "flips" if better("flips", "none", by=0.08) else "none"
-    risk = 0.08 if sizes.median() >= 5 else 0.01  # Fewer examples of tilted symbols can gain as much by chance.
-    turns = "any" if better("any", "none", 0.1, risk) and better("any", "flips", 0.03, risk=0.13) else turns
+    turns = (
+        "any"
+        if better("any", "none", 0.1, 0.08 if enough else 0.01) and better("any", "flips", 0.03, risk=0.13)
+        else turns
+    )
     if turns != "none" and whole is not None:  # A turn would also merge a line above with a line below.
         in_pictures = _neighbours(whole[few], labels[few], 1.0)[1]
         turns = "none" if ((in_pictures[turns] > 0.3) & (in_pictures["none"] < 0.05)).sum() > 1 else turns
