@@ -26,8 +26,9 @@ from bsnn_lib.study.paper.printed import (
 )
 from bsnn_lib.study.paper.readings import SPACE, sample_readings
 from bsnn_lib.study.paper.second_looks import PERFECT, gains
-from bsnn_lib.study.paper.tuned import CHOSEN, NEAR_LITERAL
+from bsnn_lib.study.paper.tuned import BEST_LOOK, CHOSEN, NEAR_LITERAL
 from bsnn_lib.study.paper.verdicts import by_default, judge, on_other_data, one_run_noise, over_readings
+from bsnn_lib.study.running.shipped import published
 from bsnn_lib.study.statistics import DEPENDS, FAILS, HOLDS, INCONCLUSIVE, NOT_REPLICATED
 from tools.tune_controls import RECORD, descend
 
@@ -195,3 +196,8 @@ def test_the_controls_have_the_best_readings_of_their_searches():
     frozen = {(TUNED[row], dataset): reading for dataset, rows in CHOSEN.items() for row, reading in rows.items()}
     found = {(step.model, step.dataset): json.loads(step.reading) for step in best.itertuples()}
     assert found == frozen | {(LITERAL, "mnist"): NEAR_LITERAL}
+
+
+def test_block_6_is_judged_at_its_best_published_closeness():
+    best = published("second_looks").query("second_look != @PERFECT").nlargest(1, "mean")
+    assert best[["second_look", "closeness"]].to_dict("records") == [BEST_LOOK]
