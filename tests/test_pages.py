@@ -115,10 +115,11 @@ def test_the_model_mends_what_the_finder_parts_or_joins(model, monkeypatch):
     assert read_page(page, model).text == "ha=deedah"
 
 
-def test_a_symbol_never_taught_stays_whole_and_unfamiliar(model):
-    table = read_page(written(["haWde"], printed), model).table
-    assert table.label[[0, 1, 3, 4]].tolist() == list("hade") and len(table) == 5
-    assert not table.familiar[2]
+def test_the_model_does_not_cut_up_what_it_was_never_taught(model):
+    page = written([text := "haQdeSeRaxhMm"], printed)
+    table = read_page(page, model).table
+    assert abs(table[BOX] - read_page(page).table[BOX]).max(axis=None) <= 2 and len(table) == len(text)
+    assert table.familiar.tolist() == [letter in LETTERS for letter in text]
 
 
 def test_a_page_in_other_proportions_than_the_examples(model):

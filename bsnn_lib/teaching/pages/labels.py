@@ -70,7 +70,8 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
 
 def labelled_boxes(path: Path, sheet: Path) -> list[Boxed]:
     """The rows of a CSV that have a label and are about this sheet."""
-    boxes, files, header = [], set(), []
+    boxes, files = [], set()
+    header: list[str] = []
     for number, cells in _rows(path):
         if not header:  # A title may stand above it.
             names = [name.strip().lower() for name in cells]

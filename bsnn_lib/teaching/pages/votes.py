@@ -59,8 +59,12 @@ def passes_over(grey: Image.Image) -> Iterator[Votes]:
 def is_page(file: Path) -> bool:
     """Whether a brief look is sure of many symbols in the picture."""
     grey = decoded(file).convert("L")
-    scale = min(1, 640 / max(grey.size))
-    return min(grey.size) > 4 * IDEAL and (votes_at(grey, scale).scores > 0.5).sum() >= FEWEST
+    if min(grey.size) <= 4 * IDEAL:
+        return False
+    votes = votes_at(grey, min(1, 640 / max(grey.size)))
+    if len(votes.ink) > 10 * FEWEST and np.median(votes.sizes) < -REACH:  # The writing is too small to count.
+        votes = votes_at(grey, 2 * votes.scale)
+    return (votes.scores > 0.5).sum() >= FEWEST
 
 
 def _within(distance: float, points: np.ndarray, others: np.ndarray) -> np.ndarray:
