@@ -205,7 +205,7 @@ def test_two_additions_at_once_both_survive():
 
 def test_images_that_the_model_holds_are_not_tested():
     result = bsnn("fit", "train", "--add-to", "model.bsnn")
-    assert "held them already: 6" in result.stdout and "%" not in result.stdout
+    assert "held them already: 6" in result.stdout and "accuracy" not in result.stdout
     shutil.move("more/three", "train")
     assert " of 3; " in bsnn("fit", "train", "--add-to", "model.bsnn", "--folds", 2).stdout
 

@@ -70,7 +70,8 @@ def test_a_spoilt_table_does_not_agree(run, name, change, words):
 def test_each_table_agrees_with_itself_but_not_when_filled_with_90(path):
     table = pd.read_csv(path)
     assert (same := compare_tables(table[::-1], table, experiment=False)).compared and not same.faults
-    assert compare_tables(table.assign(**dict.fromkeys(table.select_dtypes(float), 90.0)), table, False).faults
+    measured = list(table.select_dtypes(float)) or list(table.select_dtypes(int))[1:]
+    assert compare_tables(table.assign(**dict.fromkeys(measured, 90.0)), table, False).faults
 
 
 @pytest.mark.parametrize(
