@@ -119,8 +119,7 @@ def test_publishing_writes_the_answer_and_objects_when_its_words_turn_false(root
 
 @pytest.mark.parametrize("path", sorted(shipped.NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_each_notebook_opens_with_the_published_answer(path):
-    if answers.template_of(path).exists():
-        assert nbformat.read(path, 4).cells[1].source == answers.answer_of(path), "run `bsnn publish --answers`"
+    assert nbformat.read(path, 4).cells[1].source == answers.answer_of(path), "run `bsnn publish --answers`"
 
 
 def test_the_published_manifest_accounts_for_every_file():

@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 
 from bsnn_lib.cli import app
 from bsnn_lib.study.protocol import Study
-from bsnn_lib.study.running.answers import template_of
 from bsnn_lib.study.running.notebooks import checked_parameters
 from bsnn_lib.study.running.parameters import departures
 from bsnn_lib.study.running.shipped import NOTEBOOKS
@@ -36,9 +35,7 @@ TRIES = [
 
 
 def test_every_notebook_suggests_something():
-    assert {case.values[0] for case in TRIES} >= {
-        path for path in NOTEBOOKS.glob("*.ipynb") if template_of(path).exists()
-    }
+    assert {case.values[0] for case in TRIES} >= set(NOTEBOOKS.glob("*.ipynb"))
 
 
 @pytest.mark.parametrize(("notebook", "given"), TRIES)
