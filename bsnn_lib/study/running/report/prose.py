@@ -12,6 +12,7 @@ from mistune.util import striptags
 from nbconvert.filters.markdown_mistune import MarkdownWithMath
 
 TAG = re.compile(r"\\tag\{([^{}]*)\}")
+LONG_WORD = 30  # characters, which leave a phone no room for another column
 NARROW = 3  # columns that fit a phone
 
 
@@ -81,7 +82,7 @@ def labelled(html: str) -> str:
             for row in table.select("thead tr")
         ]
         names = [": ".join(filter(None, column)) for column in zip(*heads, strict=False)]
-        if len(names) > NARROW:
+        if len(names) > NARROW or any(len(word) > LONG_WORD for word in table.get_text(" ").split()):
             table["class"] = " ".join([*table.get_attribute_list("class"), "wide"])
         above: list[str] = []
         for row in table.select("tbody tr"):
