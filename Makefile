@@ -23,7 +23,7 @@ test: setup
 	$(BIN)/mypy
 	$(PYTEST)
 	rm -rf notebooks/results
-	$(PYTEST) --nbval notebooks
+	BSNN_JOBS=1 $(PYTEST) --nbval notebooks
 
 # Draw on the pads in JupyterLab. This needs Chromium or Chrome on the PATH.
 test-browser:
