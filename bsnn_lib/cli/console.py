@@ -1,5 +1,6 @@
 """What the commands share: how they print, and how they fail."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -23,6 +24,15 @@ def one_line_errors(*kinds: type[Exception]) -> Iterator[None]:
         for line in str(error).split("\n"):
             typer.echo(f"bsnn: {line}", err=True)
         raise typer.Exit(1) from None
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Imports make a great many lasting objects, which the collector would otherwise search again and again."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 def stop_printing() -> None:

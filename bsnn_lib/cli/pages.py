@@ -1,13 +1,12 @@
 """The command that reads pages."""
 
-import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bsnn_lib.cli.console import Device, one_line_errors
+from bsnn_lib.cli.console import Device, lasting_imports, one_line_errors
 
 app = typer.Typer()
 
@@ -39,12 +38,10 @@ def read(
     device: Device = "cpu",
 ) -> None:
     """Find and classify the symbols on pages, and print CSV in reading order."""
-    gc.disable()  # The imports make a great many lasting objects, which the collector would search again and again.
-    from bsnn_lib.models.saving import load
-    from bsnn_lib.teaching.pages.transcription import transcribe
+    with lasting_imports():
+        from bsnn_lib.models.saving import load
+        from bsnn_lib.teaching.pages.transcription import transcribe
 
-    gc.freeze()
-    gc.enable()
     failed = False
     with one_line_errors():
         for error in transcribe(load(model, device), pages, direction, output=output, text=text, show=show, coco=coco):

@@ -1,6 +1,5 @@
 """The commands that teach a model and question it."""
 
-import gc
 import json
 import warnings
 from enum import StrEnum
@@ -9,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from bsnn_lib.cli.console import Device, narrate, one_line_errors
+from bsnn_lib.cli.console import Device, lasting_imports, narrate, one_line_errors
 from bsnn_lib.cli.pages import Direction, Lines, Pages
 
 app = typer.Typer()
@@ -153,13 +152,11 @@ def predict(
     device: Device = "cpu",
 ) -> None:
     """Classify images, and print CSV: path, label, probability, runner_up, familiar."""
-    gc.disable()  # The imports make a great many lasting objects, which the collector would search again and again.
-    from bsnn_lib.models.saving import load
-    from bsnn_lib.teaching.files.spreadsheet import csv_output
-    from bsnn_lib.teaching.predict import write_answers
+    with lasting_imports():
+        from bsnn_lib.models.saving import load
+        from bsnn_lib.teaching.files.spreadsheet import csv_output
+        from bsnn_lib.teaching.predict import write_answers
 
-    gc.freeze()
-    gc.enable()
     failed = False
     with one_line_errors():
         classifier = load(model, device)

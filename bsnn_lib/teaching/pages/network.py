@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
 from torch import Tensor, nn
+
+from bsnn_lib.teaching.shipped_networks import ready
 
 WIDTHS = (16, 32, 64, 96)
 STRIDE = 16  # A picture's sides must be multiples of this.
@@ -74,10 +75,4 @@ class Finder(nn.Module):
 
 @cache
 def pretrained() -> Finder:
-    with torch.random.fork_rng(devices=[]):  # Building a network draws from the caller's random numbers.
-        finder = Finder()
-    finder.load_state_dict(load_file(WEIGHTS))
-    for layer in list(finder.float().eval().modules()):
-        if isinstance(layer, nn.Sequential) and isinstance(layer[1], nn.BatchNorm2d):
-            layer[0] = nn.utils.fuse_conv_bn_eval(layer[0], layer.pop(1))  # type: ignore[type-var, arg-type]
-    return finder.requires_grad_(False)
+    return ready(Finder, WEIGHTS)

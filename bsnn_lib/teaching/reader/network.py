@@ -8,8 +8,9 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from safetensors.torch import load_file
 from torch import Tensor, nn
+
+from bsnn_lib.teaching.shipped_networks import ready
 
 SIDE = 64  # Every picture is stretched to this square.
 WIDTHS = (16, 32, 64, 96)
@@ -86,10 +87,4 @@ class Reader(nn.Module):
 
 @cache
 def pretrained() -> Reader:
-    with torch.random.fork_rng(devices=[]):  # Building a network draws from the caller's random numbers.
-        reader = Reader()
-    reader.load_state_dict(load_file(WEIGHTS))
-    for layer in list(reader.float().eval().modules()):
-        if isinstance(layer, nn.Sequential) and isinstance(layer[1], nn.BatchNorm2d):
-            layer[0] = nn.utils.fuse_conv_bn_eval(layer[0], layer.pop(1))  # type: ignore[type-var, arg-type]
-    return reader.requires_grad_(False)
+    return ready(Reader, WEIGHTS)
