@@ -7,12 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bsnn_lib.imaging.chunks import in_chunks
-from bsnn_lib.imaging.moments import moments
 from bsnn_lib.imaging.warps import dilate, resample
 from bsnn_lib.models.calibration import rank_in_class
 from bsnn_lib.models.plus.features import Neurons, edges_and_bars
 from bsnn_lib.models.plus.readout import class_means
-from bsnn_lib.models.plus.retina import even_pen, rounded
+from bsnn_lib.models.plus.retina import are_filled, even_pen, rounded, silhouettes
 
 _ANGLES = torch.arange(16, dtype=torch.float32) * math.pi / 8
 _TURNS = torch.stack([_ANGLES.cos(), -_ANGLES.sin(), _ANGLES.sin(), _ANGLES.cos()], dim=1).view(-1, 2, 2)
@@ -22,16 +21,25 @@ MOST_COMPARED = 600  # examples
 FAINT_POWER = 3.0  # Ink to this power loses its faint lines, and the blur between close strokes.
 
 
-def _alignment(seen: Tensor, labels: Tensor) -> float:
-    """1 if the long axes of each class's examples are parallel, and 0 if they point anywhere."""
-    _, _, xx, yy, xy = moments(seen)
-    axes = torch.stack([xx - yy, 2 * xy], dim=1) / (xx + yy)[:, None]
-    fellows, lengths = (labels[:, None] == labels).fill_diagonal_(False), axes.norm(dim=1)
-    return float((axes @ axes.T)[fellows].sum() / (lengths[:, None] * lengths)[fellows].sum().clamp_min(1e-9))
+def _spread(deviation: float, period: float = 360, mirrored: bool = False) -> Tensor:
+    """The chance of each pose of `_ANY`, if one example lies within about `deviation` degrees of another."""
+    apart = (_ANGLES.rad2deg() + period / 2) % period - period / 2
+    chances = (-((apart / deviation) ** 2) / 2).exp()
+    return F.normalize(torch.cat([chances, chances * mirrored]), p=1, dim=0)
 
 
-def _neighbours(seen: Tensor, labels: Tensor, power: float) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-    """For each key of POSES, and "tilted": each example's log distance to its nearest fellow; each class's error."""
+# Tilted symbols gain from turns too, and then 6 is lost to 9. So turns must also explain more than a tilt does.
+WAYS = {
+    "none": _spread(10),
+    "tilted": _spread(30),
+    "steeply tilted": _spread(60),
+    "flips": _spread(15, 180, mirrored=True),
+    "any": _spread(math.inf, mirrored=True),
+}
+
+
+def _tried(seen: Tensor, labels: Tensor, power: float) -> tuple[dict[str, float], dict[str, Tensor]]:
+    """For each of WAYS: how well the other examples explain each one and its label, and each class's error."""
     viewed, filters = rounded(even_pen(seen) ** power, 0.5), edges_and_bars().to(seen)
 
     def codes(pose: Tensor) -> Tensor:
@@ -41,27 +49,22 @@ def _neighbours(seen: Tensor, labels: Tensor, power: float) -> tuple[dict[str, T
         )
 
     posed = torch.stack([codes(pose) for pose in _ANY.to(seen)])
-    log_distance = (2 - 2 * posed @ posed[0].T).clamp_min(1e-4).log() / 2
-    log_distance.diagonal(dim1=1, dim2=2).fill_(torch.inf)
+    likeness = (2 - 2 * posed @ posed[0].T).clamp_min(1e-4) ** -6
+    likeness.diagonal(dim1=1, dim2=2).zero_()
     same, paired = labels[:, None] == labels, labels.bincount()[labels] > 1
-    # A step either way from a pose is no more than a hand's unsteadiness.
-    steps = {
-        "none": [0, 1, 15],
-        "tilted": [0, 1, 2, 14, 15],
-        "flips": [i + j for i in (0, 1, 7, 8, 9, 15) for j in (0, 16)],
-        "any": list(range(32)),
-    }
-    own, errors = {}, {}
-    for turns, poses in steps.items():
-        nearest = log_distance[poses].amin(0)[paired]
-        own[turns], other = (nearest.where(which[paired], torch.inf).amin(1) for which in (same, ~same))
-        # The nearest neighbour's near misses count in part.
-        errors[turns] = class_means(((own[turns] - other) / 0.08).sigmoid()[:, None], labels[paired])[:, 0]
-    return own, errors
+    evidence, errors = {}, {}
+    for way, chances in WAYS.items():
+        # A mean over the poses, and not the best of them, so that more freedom has its price.
+        mixed = torch.tensordot(chances.to(seen), likeness, 1)[paired]
+        own = (mixed * same[paired]).sum(1)
+        right = own / mixed.sum(1)
+        evidence[way] = float((own.log() + 1.5 * right.log()).mean())
+        errors[way] = class_means(1 - right[:, None], labels[paired])[:, 0]
+    return evidence, errors
 
 
 def turns_and_power(seen: Tensor, labels: Tensor, whole: Tensor | None = None) -> tuple[str, float]:
-    """The key of POSES, and the power of the ink, that suit these examples, by their nearest neighbours.
+    """The key of POSES, and the power of the ink, that suit these examples.
 
     `whole` has the examples' pictures, with the marks that their ink lacks.
     """
@@ -69,33 +72,23 @@ def turns_and_power(seen: Tensor, labels: Tensor, whole: Tensor | None = None) -
     few = rank_in_class(labels) < min(10, max(5, 50 // len(sizes)))
     if few.sum() > MOST_COMPARED or (sizes > 2).sum() < max(2, len(sizes) / 2):
         return "none", 1.0
-    own, errors = _neighbours(seen[few], labels[few], 1.0)
-    enough = sizes.median() >= 5
-    if not (enough and _alignment(seen[few], labels[few]) < 0.18):
-        # Tilted symbols gain from turns too, and then 6 is lost to 9. So turns must also beat a mere tilt, unless
-        # enough examples show that the symbols point anywhere. A tilt merges + with ×, so it may only lower an error.
-        own["none"], errors["none"] = own["tilted"], errors["none"].minimum(errors["tilted"])
+    seen, labels = seen[few], labels[few]
+    if are_filled(seen):  # An object's light may come from any side, though it stands upright.
+        seen = silhouettes(seen)
+    evidence, errors = _tried(seen, labels, 1.0)
     if errors["none"].mean() < 0.12:  # There is too little to gain.
         return "none", 1.0
-
-    def better(turns: str, than: str, by: float, risk: float = 0.03) -> bool:
-        rise = errors[turns] - errors[than]
-        merged = ((rise > 0.25) & (errors[than] < 0.3)).sum() > 1  # as 6 would with 9
-        return bool((own[than] - own[turns]).mean() > by and rise.mean() < risk and not merged)
-
-    turns = "flips" if better("flips", "none", by=0.08) else "none"
-    turns = (
-        "any"
-        if better("any", "none", 0.1, 0.08 if enough else 0.01) and better("any", "flips", 0.03, risk=0.13)
-        else turns
-    )
+    evidence["any"] += 0.5  # Replay covers only a slight tilt, so in doubt a steep one is better served by turns.
+    merging = [way for way in POSES if ((errors[way] > errors["none"] + 0.15) & (errors["none"] < 0.3)).sum() > 1]
+    turns = max((way for way in WAYS if way not in merging), key=evidence.__getitem__)
+    turns = turns if turns in POSES else "none"
     if turns != "none" and whole is not None:  # A turn would also merge a line above with a line below.
-        in_pictures = _neighbours(whole[few], labels[few], 1.0)[1]
+        in_pictures = _tried(whole[few], labels, 1.0)[1]
         turns = "none" if ((in_pictures[turns] > 0.3) & (in_pictures["none"] < 0.05)).sum() > 1 else turns
     error = errors[turns].mean()
     # Losing faint ink costs easy collections a little, and mends much in some hard ones.
     hard = turns != "none" or error > 0.27
-    strong = hard and _neighbours(seen[few], labels[few], FAINT_POWER)[1][turns].mean() < error + 0.04
+    strong = hard and _tried(seen, labels, FAINT_POWER)[1][turns].mean() < error + 0.04
     return turns, FAINT_POWER if strong else 1.0
 
 

@@ -56,9 +56,13 @@ def even_pen(seen: Tensor, thinnest: float = THINNEST, thickest: float = THICKES
     return to_unit_peak(thicken(seen, ((width.clamp(thinnest, thickest) - width) / 2).clamp(-1, 1)))
 
 
+def silhouettes(seen: Tensor) -> Tensor:
+    return (4 * seen).clamp_max(1)
+
+
 def are_filled(seen: Tensor) -> bool:
     """Whether most of the images show filled objects, and not strokes. Their silhouettes tell, whatever the shading."""
-    return bool(stroke_width((4 * seen).clamp_max(1)).median() > FILLED)
+    return bool(stroke_width(silhouettes(seen)).median() > FILLED)
 
 
 def view(seen: Tensor, deskew: float, aspect: float) -> Tensor:
