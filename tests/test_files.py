@@ -73,7 +73,11 @@ def test_many_files_keep_their_order_however_they_are_shared_out(monkeypatch, tm
     for broken in 0, 9, 24:
         files[broken].write_bytes(b"no image")
     threads, alone = torch.get_num_threads(), [next(reading.read_each([file])) for file in files]
-    for name, value in {"BLOCK": 10, "THREADS": 3, "MOST_PIXELS": math.prod(Image.open(files[1]).size)}.items():
+    for name, value in {
+        "BLOCK": 10,
+        "get_num_threads": lambda: 3,
+        "MOST_PIXELS": math.prod(Image.open(files[1]).size),
+    }.items():
         monkeypatch.setattr(reading, name, value)
     np.testing.assert_equal(list(reading.read_each(files)), alone)
     assert [index for index, (symbol, _) in enumerate(alone) if symbol is None] == [0, 9, 24]

@@ -127,6 +127,30 @@ def test_a_page_in_other_proportions_than_the_examples(model):
     assert read_page(wide, model).text.replace(" ", "") == TEXT.replace(" ", "")
 
 
+def small_and_capital(character, rng):
+    """Both cases have one shape, and differ only in size."""
+    ink = printed(character.upper(), rng)
+    return ink.resize((88, 88), Image.Resampling.BICUBIC).crop((-20, -28, 108, 100)) if character in "co" else ink
+
+
+@pytest.mark.parametrize("zoom", [1, 2])
+def test_size_tells_c_from_capital_c_on_a_page_of_any_scale(tmp_path, zoom):
+    photographed(written([letter * 4 for letter in "cCoOHE"], small_and_capital, gap=40)).save(tmp_path / "s.png")
+    (tmp_path / "s.txt").write_text("\n".join("cCoOHE"))
+    model = BSNNPlus(random_state=0).fit(*read_sheet(tmp_path / "s.png"))
+    page = written(lines := ["cocoHcoC", "oEccOocc"], small_and_capital, seed=1, gap=8)
+    assert read_page(page.resize((zoom * page.width, zoom * page.height)), model).text == "\n".join(lines)
+
+
+def test_small_print_that_was_not_taught_is_not_familiar_by_chance(model):
+    page, small = Image.new("L", (1000, 700), 255), written(["XQWZ aRSK 739 Gk"] * 2, printed, gap=3)
+    page.paste(PAGE.resize((3 * PAGE.width, 3 * PAGE.height), Image.Resampling.BICUBIC))
+    page.paste(small.crop((0, 20, small.width, 160)), (0, 550))
+    table = read_page(page, model).table
+    assert table.familiar[table.top < 550].all()
+    assert "a" in table.label[table.top > 550].tolist() and not table.familiar[table.top > 550].any()
+
+
 def test_another_kind_of_model_reads_too(taught):
     classic = HMAX(random_state=0).fit(*read_sheet(taught / "sheet.jpg"))
     labels = read_page(PAGE, classic).table.label.tolist()

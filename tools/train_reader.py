@@ -30,7 +30,7 @@ def batches(steps: int, rng: np.random.Generator) -> Iterator[list[Tensor]]:
     pages = [writing(symbols, rng) for _ in range(len(symbols) // 15 + 1)]
     while True:
         scenes = (Scene(symbols, pages, rng) for _ in range(BATCH * min(steps, 200)))
-        examples = [(*network_input(picture_of(scene)), wanted_ink(scene), scene.holds) for scene in scenes]
+        examples = [(*network_input(picture_of(scene))[:2], wanted_ink(scene), scene.holds) for scene in scenes]
         for _ in range(SHOWINGS):
             for chosen in rng.permutation(len(examples)).reshape(-1, BATCH):
                 yield [torch.from_numpy(np.stack(part)) for part in zip(*(examples[i] for i in chosen), strict=True)]

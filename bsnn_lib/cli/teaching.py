@@ -76,12 +76,13 @@ def fit(
             raise ValueError("--model chooses a new model, so it cannot go with --add-to")
         if unlabelled and (add_to or model not in (None, Model.BSNNPlus)):
             raise ValueError("--unlabelled needs a new BSNNPlus, so it cannot go with --add-to or another --model")
-        import bsnn_lib
-        from bsnn_lib.models.parameters import check_device
-        from bsnn_lib.teaching.fit import saved_learner, teach
+        with lasting_imports():
+            import bsnn_lib
+            from bsnn_lib.models.parameters import check_device
+            from bsnn_lib.teaching.fit import saved_learner, teach
 
+            kind = getattr(bsnn_lib, model or Model.BSNNPlus)
         check_device(device)
-        kind = getattr(bsnn_lib, model or Model.BSNNPlus)
         start = saved_learner(add_to, device) if add_to else kind(random_state=seed, device=device)
         for name, value in parameters.items():
             if name not in (defaults := start.get_params()):

@@ -1,12 +1,15 @@
 """Working through many rows a few at a time, and the precision of that work."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 # Without both the instructions and a oneDNN that may use them, bfloat16 is slower than float32.
 NATIVE_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16") and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
@@ -29,6 +32,21 @@ def in_chunks(function: Callable[[Tensor], Tensor], rows: Tensor, size: int = 10
     for start in range(size, len(rows), size):
         results[start : start + size] = function(rows[start : start + size])
     return results
+
+
+def side_by_side(function: Callable[[Item], Result], items: Sequence[Item], most: int = 4) -> Iterator[Result]:
+    """`map`, on up to `most` of torch's threads. Where each step is too small to share, each takes items of its own."""
+    threads = torch.get_num_threads()
+    if (workers := min(threads, most, len(items))) < 2:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(workers, "", torch.set_num_threads, (threads // workers,))
+    try:
+        with single_precision():
+            yield from pool.map(function, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
 
 
 def joined(batches: list[Any]) -> Any:

@@ -13,6 +13,7 @@ SYMBOL = np.dtype(
         ("whole", np.int8, (SIDE, SIDE)),  # likewise, but centred and scaled by all the marks that the file shows
         ("place", np.float32, (2,)),  # the ink's x and y from the picture's centre, as shares of its width and height
         ("size", np.float32),  # the ink's spread, as a share of the picture's longer side; 0 for a symbol of a page
+        ("size_on_page", np.float32),  # the spread as a share of the size of its page's writing; 0 for a file
         ("colour", np.float32, (3,)),  # the ink's red, green and blue less the ground's, from -1 to 1
         ("blank", np.bool_),  # whether the reader found no ink
     ]

@@ -156,7 +156,7 @@ def _plus(parameters: Fields, old: Fields, of_files: bool) -> Fields:
         placement |= {"shape": 1.0, "strength": 0.4, "freedom": 4.0}
         if _misread(old["places_"], of_files):
             placement |= {"usual": _read_again(placement["usual"]), "weight": placement["weight"] / _STRETCH**2}
-        usual, weight = (F.pad(placement[name], (0, 3)) for name in ("usual", "weight"))
+        usual, weight = (F.pad(placement[name], (0, 4)) for name in ("usual", "weight"))
         placement |= {
             "groups": torch.zeros(len(usual), dtype=torch.long),
             "usual": usual,
@@ -199,6 +199,7 @@ def _symbols(pictures: Tensor, places: Tensor, of_files: bool) -> Part:
         measures = _read_again(torch.column_stack([place, size.log()]))
         place, size = measures[:, :2], measures[:, 2].exp()
     unknown = {
+        "size_on_page": torch.zeros_like(size),
         "colour": torch.zeros_like(places),
         "pictured": torch.zeros_like(size, dtype=torch.bool),
         "pictures": None,

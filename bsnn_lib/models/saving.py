@@ -66,7 +66,7 @@ PARTS = {  # each one's module under bsnn_lib.models, and its fields
     "Reselection": ("plus.reselection", "lead candidates matched weight"),
     "Retina": ("plus.symbols", "fixates strong working_side"),
     "Shapes": ("plus.shapes", "ink pictures"),
-    "Symbols": ("plus.symbols", "plain marked place size colour pictured pictures"),
+    "Symbols": ("plus.symbols", "plain marked place size size_on_page colour pictured pictures"),
     "Vision": (
         "plus.vision",
         "filled thinnest filters parts axes turns power retina refixate keeps_marks thickest faint tones neurons looks",

@@ -17,7 +17,6 @@ from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.models.base import CalibratedClassifier
 from bsnn_lib.models.learner import ConceptLearner, RelabelledWarning
 from bsnn_lib.models.saving import load
-from bsnn_lib.teaching.contact_sheet import write_contact_sheet
 from bsnn_lib.teaching.files.folders import image_files, labelled_files
 from bsnn_lib.teaching.pages.sheets import read_sheet
 from bsnn_lib.teaching.pile import read_pages, read_pile
@@ -129,6 +128,8 @@ def _read(folder: Path, skip_unusable: bool, sheet: Path | None) -> tuple[Labell
     files, labels = zip(*labelled_files(folder), strict=True)
     readings = read_examples(files, labels)
     if sheet:
+        from bsnn_lib.teaching.contact_sheet import write_contact_sheet  # Matplotlib is slow to import.
+
         write_contact_sheet(sheet, files, labels, readings)
     usable = np.array([reading.symbol is not None for reading in readings])
     faults = [reading.remark for reading in readings if reading.symbol is None]

@@ -13,7 +13,7 @@ from bsnn_lib.models.base import CalibratedClassifier, ImageClassifier
 from bsnn_lib.models.plus.unlabelled.suggestion import suggest
 from bsnn_lib.progress import progress
 from bsnn_lib.teaching.files.folders import image_files
-from bsnn_lib.teaching.pages.cutting import pictures_in
+from bsnn_lib.teaching.pages.boxes import pictures_in
 from bsnn_lib.teaching.pages.documents import page_files, picture_of, save_new
 from bsnn_lib.teaching.pages.labels import BOX
 from bsnn_lib.teaching.pages.page import each_page

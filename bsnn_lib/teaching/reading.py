@@ -4,25 +4,22 @@ import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-import torch
-from joblib import cpu_count
 from PIL import Image
+from torch import get_num_threads
 
 from bsnn_lib.datasets.arrays import Labelled, stray_blanks
-from bsnn_lib.imaging.chunks import single_precision
+from bsnn_lib.imaging.chunks import side_by_side, single_precision
 from bsnn_lib.progress import progress
 from bsnn_lib.teaching.files.decoding import Source, Unusable, decoded
 from bsnn_lib.teaching.files.folders import labelled_files
 from bsnn_lib.teaching.reader.finding import GROUP, symbols_in
 from bsnn_lib.teaching.reader.network import pretrained
 
-THREADS = min(4, cpu_count())
 MOST_PIXELS = 20_000_000  # that a thread holds before it looks at them
 BLOCK = 1024  # pictures. Between blocks, the caller has all the cores to itself.
 BLANK = "the image is blank"
@@ -82,20 +79,17 @@ def read_examples(sources: Sequence[Source], labels: Sequence[str]) -> list[Read
 def read_each(sources: Sequence[Source], blanks: bool = False) -> Iterator[Reading]:
     """A reading of each source in turn. Only a few pictures are in memory at a time."""
     # Open files and Pillow's images may share one stream, as the members of an archive do.
-    workers = THREADS if all(isinstance(source, Path | np.ndarray) for source in sources) else 1
-    threads = torch.get_num_threads()
+    workers = min(4, get_num_threads()) if all(isinstance(source, Path | np.ndarray) for source in sources) else 1
     pretrained()  # The network is built once, before any worker needs it.
     with progress(None, "reading", len(sources)) as bar:
         for start in range(0, len(sources), BLOCK):
             block, readings = range(len(sources))[start : start + BLOCK], []
             size = min(GROUP, math.ceil(len(block) / workers))
             groups = [{index: sources[index] for index in block[at : at + size]} for at in range(0, len(block), size)]
-            # A group's work is too small to share among cores, so each core takes groups of its own.
-            with single_precision(), ThreadPoolExecutor(workers, "", torch.set_num_threads, (1,)) as pool:
-                for group in pool.map(partial(_read_group, blanks=blanks), groups):
+            with single_precision():
+                for group in side_by_side(partial(_read_group, blanks=blanks), groups, workers):
                     readings += group
                     bar.update(len(group))
-            torch.set_num_threads(threads)
             yield from readings
 
 

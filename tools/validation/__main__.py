@@ -3,15 +3,21 @@
 import json
 import re
 import time
+from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import torch
 import typer
+from torch import Tensor
 
 from bsnn_lib import BSNNPlus
+from bsnn_lib.models.plus.recogniser import Recogniser
+from bsnn_lib.models.plus.symbols import Symbols
 from tools.validation.cases import GROUPS, Case
 from tools.validation.variants import VARIANTS, variant
 
@@ -34,17 +40,29 @@ def measured(model: BSNNPlus, case: Case) -> dict[str, float]:
     return {name: float(value) for name, value in found.items()}
 
 
-def outcome(case: Case, parameters: dict[str, Any], alone: dict[bytes, BSNNPlus]) -> dict[str, float]:
-    """For a case with a pile, also the figures without it. `alone` keeps those models for the next pile."""
+def remembering(fit: Callable[..., Recogniser]) -> Callable[..., Recogniser]:
+    """`Recogniser.fit` for one seed and variant. Many piles go with the same examples, which are learnt once."""
+    learnt: dict[bytes, tuple[Recogniser, Tensor]] = {}
+
+    def remembered(symbols: Symbols, labels: Tensor, generator: torch.Generator, settings: Any) -> Recogniser:
+        if (examples := symbols.plain.numpy().tobytes()) not in learnt:
+            learnt[examples] = fit(symbols, labels, generator, settings), generator.get_state()
+        generator.set_state(learnt[examples][1])
+        return learnt[examples][0]
+
+    return remembered
+
+
+def outcome(case: Case, parameters: dict[str, Any]) -> dict[str, float]:
+    """For a case with a pile, also the figures without it."""
     start = time.process_time()
     model = BSNNPlus(**parameters).fit(*case.train, unlabelled=None if case.pile is None else case.pile.X)
     found = measured(model, case) | {"seconds": time.process_time() - start}
     if case.pile is None:
         return found
-    if (examples := case.train.X.tobytes()) not in alone:
-        alone[examples] = BSNNPlus(**parameters).fit(*case.train)
-    found["learnt"] = int(model.self_labelled_.sum())
-    return found | {f"{name}_alone": value for name, value in measured(alone[examples], case).items()}
+    alone = found if model.pile_ is None else measured(BSNNPlus(**parameters).fit(*case.train), case)
+    found |= {f"{name}_alone": value for name, value in alone.items() if name != "seconds"}
+    return found | {"learnt": int(model.self_labelled_.sum())}
 
 
 def table(rows: pd.DataFrame) -> pd.DataFrame:
@@ -77,13 +95,13 @@ def main(
         for seed, name in product(range(first_seed, first_seed + draws), VARIANTS):
             if not re.search(variants, name):
                 continue
-            alone: dict[bytes, BSNNPlus] = {}
+            fit = remembering(Recogniser.fit)
             for case in GROUPS[group](data_dir, real, seed):
                 if not re.search(cases, f"{case.name} at {case.per_class}"):
                     continue
                 if (key := (group, case.name, case.per_class, name, seed)) not in done:
-                    with variant(name) as parameters:
-                        found = outcome(case, parameters | {"random_state": seed}, alone)
+                    with variant(name) as parameters, patch.object(Recogniser, "fit", fit):
+                        found = outcome(case, parameters | {"random_state": seed})
                     done[key] = dict(zip(KEY, key, strict=True)) | found
                     with results.open("a") as file:
                         print(json.dumps(done[key]), file=file)

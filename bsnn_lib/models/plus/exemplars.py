@@ -14,6 +14,8 @@ from bsnn_lib.models.plus.pathways import Pathways
 from bsnn_lib.models.plus.symbols import Symbols
 from bsnn_lib.models.plus.vision import Vision
 
+FEW = 1000  # The pieces of so few exemplars are worked out once, and take up to 15 MB.
+
 
 @dataclass
 class Exemplars:
@@ -61,8 +63,14 @@ class Exemplars:
         self, vision: Vision, measure: Callable[[Tensor, Tensor], Tensor], seen: Tensor, nearest: Tensor
     ) -> Tensor:
         """A measure from `matching`, of each image against its candidates' `nearest` exemplars."""
-        called, chosen = nearest.unique(return_inverse=True)
-        own, theirs = self.pieces_of(vision, seen), self.pieces_of(vision, self.ink(vision, called))
+        own, chosen = self.pieces_of(vision, seen), nearest
+        if len(self.labels) > FEW:
+            called, chosen = nearest.unique(return_inverse=True)
+            theirs = self.pieces_of(vision, self.ink(vision, called))
+        else:
+            if "_memo" not in vars(self):
+                self._memo = self.pieces_of(vision, vision.ink(self.symbols) / 255)
+            theirs = self._memo
 
         def measured(rows: Tensor) -> Tensor:
             return measure(own[rows], theirs.index_select(0, chosen[rows].flatten()).unflatten(0, chosen[rows].shape))

@@ -10,6 +10,9 @@ from bsnn_lib.models.plus.exemplars import Exemplars
 from bsnn_lib.models.plus.matching import mutual_mismatch
 from bsnn_lib.models.plus.pathways import Pathways
 
+# Printed examples of one sheet are all but the same, and say nothing of what another photo does to them.
+STRICTEST = -5.3
+
 
 @dataclass
 class Familiarity:
@@ -40,7 +43,7 @@ class Familiarity:
             own = torch.zeros_like(usual).index_add_(0, labels, costs - costs.mean())
             usual = costs.mean() + own / (labels.bincount(minlength=len(sizes)) + 15)
             deviation = (((costs - usual[labels]).square().sum() + 300 * deviation**2) / (len(rows) + 300)).sqrt()
-        return replace(self, most_mismatch=usual - self.fall * sizes.log() + 2.1 * deviation)
+        return replace(self, most_mismatch=(usual - self.fall * sizes.log() + 2.1 * deviation).clamp_min(STRICTEST))
 
     def excess(self, pathways: Pathways, exemplars: Exemplars, seen: Tensor, classes: Tensor) -> Tensor:
         """By how much each image's mismatch with its one of (n,) classes passes the most that is usual there."""

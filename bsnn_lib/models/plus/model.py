@@ -129,13 +129,22 @@ class BSNNPlus(ConceptLearner):
 
     def unfamiliarity(self, X: ArrayLike) -> np.ndarray:
         """(n,): how much of each image the likeliest class leaves unexplained. Above 1, it is not familiar."""
-        return self.examine(X)[1]
+        self._check_learnt()
+        return self._map(lambda seen: self.recogniser_.first_look(seen, True)[1], X)  # type: ignore[arg-type, return-value]
 
     def examine(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """`predict_proba(X)` and `unfamiliarity(X)`, in one pass."""
         self._check_learnt()
         both = self._map(lambda seen: torch.column_stack(self._examine(seen, True)), X)  # type: ignore[arg-type]
         return self._by_class(both[:, :-1]), both[:, -1]
+
+    def page_scale(self, X: np.ndarray, labels: np.ndarray) -> float:
+        """What to multiply `size_on_page` by, for the records of one page and their answers."""
+        if self.placement_ is None:
+            return 1.0
+        return self.placement_.page_scale(
+            torch.tensor(X["size_on_page"].copy(), device=self.device), self._numbers(labels)
+        )
 
     @single_precision()
     def explain(self, image: ArrayLike) -> Explanation:

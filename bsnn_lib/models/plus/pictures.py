@@ -39,10 +39,11 @@ class Pictures:
         if (class_means(symbols.pictured.float()[:, None], labels) <= 0.5).any():
             return None
         pictures = cls({}, symbols.size[:0])
-        seen, vision = pictures.seen(symbols), replace(vision, retina=False, faint=FAINT, tones=TONES)
+        looks = {name: vision.looks[name] for name in ("episodic", "semantic")}  # A picture is never deskewed.
+        seen, vision = pictures.seen(symbols), replace(vision, retina=False, faint=FAINT, tones=TONES, looks=looks)
         for name in PICTURES:
             copies = round(REPLAY * replayed)
-            pictures.pathways[name] = Pathways.fit(vision, seen[name], labels, generator, copies, shrinking, "one")
+            pictures.pathways[name] = Pathways.fit(vision, seen[name], labels, generator, copies, shrinking)
         # Among borders and neighbours, the whole is unlike the picture at the ink, and both may mislead.
         picture, whole = (F.softshrink(seen[name], FAINT).flatten(1) for name in PICTURES)
         plain = float(F.cosine_similarity(picture, whole).mean().clamp(min=0.05))

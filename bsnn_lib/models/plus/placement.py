@@ -14,19 +14,20 @@ from bsnn_lib.models.plus.readout import class_means, regrouped
 from bsnn_lib.models.plus.shapes import Shapes
 from bsnn_lib.models.plus.symbols import Symbols
 
-MEASURES = ("place", "place", "size", "colour", "colour", "colour")
-USUAL_DEVIATIONS = (0.03, 0.03, 0.1, 0.1, 0.1, 0.2)  # within a class
+MEASURES = ("place", "place", "size", "colour", "colour", "colour", "size")
+USUAL_DEVIATIONS = (0.03, 0.03, 0.1, 0.1, 0.1, 0.2, 0.1)  # within a class
 NO_LEAD = 0.12  # of a held-out example's own class over another
 SAME_SHAPE = 0.3  # the distance between two classes' mean episodic features, plus a fifth of that lead
 
 
 def _measured(symbols: Symbols) -> tuple[Tensor, Tensor]:
-    """(n, 6): x, y, log size, redness, blueness and log contrast; and which of those are known."""
+    """(n, 7): x, y, log size, redness, blueness, log contrast and log size on a page; and which of those are known."""
     contrast = symbols.colour.abs().amax(1)
     red, green, blue = symbols.colour.T / contrast.clamp_min(1e-3)
-    logs = torch.stack([symbols.size, contrast]).clamp_min(1e-3).log()
-    measures = torch.column_stack([symbols.place, logs[0], red - green, blue - (red + green) / 2, logs[1]])
-    return measures.double(), torch.stack([symbols.size > 0, contrast > 0], 1).repeat_interleave(3, 1).double()
+    amounts = torch.stack([symbols.size, contrast, symbols.size_on_page], 1)
+    logs = amounts.clamp_min(1e-3).log()
+    measures = torch.column_stack([symbols.place, logs[:, 0], red - green, blue - (red + green) / 2, logs[:, 1:]])
+    return measures.double(), (amounts[:, [0, 0, 0, 1, 1, 1, 2]] > 0).double()
 
 
 def alike_in_shape(shapes: Shapes, symbols: Symbols, labels: Tensor, scores: Tensor, truth: Tensor) -> Tensor:
@@ -52,8 +53,8 @@ def alike_in_shape(shapes: Shapes, symbols: Symbols, labels: Tensor, scores: Ten
 @dataclass
 class Placement:
     groups: Tensor  # (classes,): those with one number are alike in shape
-    usual: Tensor  # (classes, 6): each class's mean measures
-    weight: Tensor  # (classes, 6): one over the variance within its group's classes, or 0 if that measure tells nothing
+    usual: Tensor  # (classes, 7): each class's mean measures, or 0 where they are unknown
+    weight: Tensor  # (classes, 7): one over the variance within its group's classes, or 0 if that measure tells nothing
     shape: float = 0.5  # how much shape still counts within a group
     strength: float = 0.4
     freedom: float = 4.0  # of Student's t
@@ -87,6 +88,17 @@ class Placement:
         weight = telling / within
         groups = groups.where(weight.any(1), len(groups) + torch.arange(len(groups)).to(groups))  # Others stand alone.
         return cls(groups, usual.float(), weight.float()) if weight.any() else None
+
+    def page_scale(self, sizes: Tensor, answers: Tensor) -> float:
+        """What brings one page's sizes to those of the examples, by the classes that need no size to be told.
+
+        A sheet has as many capitals as small letters, and a text has few, so their writing has not the same size.
+        """
+        known = self.usual[answers, -1] != 0
+        if not (self.weight[:, -1].any() and known.any()):
+            return 1.0
+        plain = known & (self.weight[answers, -1] == 0)
+        return float((self.usual[answers, -1].exp() / sizes)[plain if plain.any() else known].median())
 
     def revised(self, symbols: Symbols, scores: Tensor) -> Tensor:
         """Each group keeps its best score, and its classes are ranked anew with Student's t for the measures.

@@ -91,7 +91,12 @@ class Readout:
         mean, some = features.mean(0), order[:MOST_FOR_AXES]
         sample = features[some].sub_(mean)
         # One step of subspace iteration comes near enough to the principal components.
-        axes = torch.linalg.qr(sample.T @ (sample @ sample[:COMPONENTS].T)).Q
+        few = sample.shape[1] <= COMPONENTS
+        axes = (
+            torch.eye(sample.shape[1]).to(sample)
+            if few
+            else torch.linalg.qr(sample.T @ (sample @ sample[:COMPONENTS].T)).Q
+        )
         axes = axes @ metric(sample @ axes, labels[some], shrinking)
         codes = F.normalize(features @ axes - mean @ axes)
 

@@ -16,6 +16,7 @@ from bsnn_lib.models.plus.ground import STRONG, WORKING_SIDE, ink_and_marks
 from bsnn_lib.models.plus.retina import fixate, locate
 
 PICTURES = ("picture", "whole")
+MEASURED = ("place", "size", "size_on_page", "colour")
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Symbols:
     marked: Tensor  # and with them
     place: Tensor  # (n, 2), as in a record
     size: Tensor  # (n,), likewise; 0 where it is unknown
+    size_on_page: Tensor  # (n,), likewise
     colour: Tensor  # (n, 3), likewise
     pictured: Tensor  # (n,): whether it came as a record
     pictures: Tensor | None  # (n, 2, 32, 32): a record's PICTURES; None if there are only arrays
@@ -81,9 +83,10 @@ class Retina:
             marked[rows] = fixate(whole, location[rows])
         pictured = torch.full((len(images),), is_records(images), device=device)
         if is_records(images):
-            fields = {name: torch.tensor(images[name].copy(), device=device) for name in ("place", "size", "colour")}
+            fields = {name: torch.tensor(images[name].copy(), device=device) for name in MEASURED}
             pictures = torch.from_numpy(np.stack([images[name] for name in PICTURES], axis=1)).to(device)
             return Symbols(plain, marked, **fields, pictured=pictured, pictures=pictures)
         height, width = ink.shape[1:]
         place, size = location[:, :2] / ink.new_tensor([width, height]), location[:, 2] / max(height, width)
-        return Symbols(plain, marked, place, size * ink.any(2).any(1), ink.new_zeros(len(ink), 3), pictured, None)
+        size *= ink.any(2).any(1)
+        return Symbols(plain, marked, place, size, 0 * size, ink.new_zeros(len(ink), 3), pictured, None)

@@ -113,7 +113,6 @@ class Vision:
         return rounded(deformed, 0.5) if self.turns == "any" else view(deformed, self.looks[name].deskew, aspect=0.0)
 
     def part_maps(self, viewed: Tensor) -> Tensor:
-        viewed = F.softshrink(viewed, self.faint) if self.faint else viewed
         return self.neurons.compete(correlate(self.neurons.episodic_maps(viewed, self.filters), self.parts), 3)
 
     def shape_maps(self, seen: Tensor) -> Tensor:
@@ -122,9 +121,12 @@ class Vision:
 
     def features(self, name: str, viewed: Tensor) -> Tensor:
         """The PNeurons' compressed responses, as rows of unit length."""
+        strokes = F.softshrink(viewed, self.faint) if self.faint else viewed
         if name == "episodic":
-            return F.normalize(self.neurons.episodic_maps(viewed, self.filters, cells=7, stride=2).flatten(1))
-        parts = F.normalize(self.neurons.compress(self.neurons.pool(self.part_maps(viewed), 4)).flatten(1))
+            responses = self.neurons.episodic_maps(strokes, self.filters, cells=7, stride=2)
+        else:
+            responses = self.neurons.compress(self.neurons.pool(self.part_maps(strokes), 4))
+        parts = F.normalize(responses.flatten(1))
         if not self.tones:
             return parts
         broad = (-dilate(-viewed) - self.faint / 4).relu_().clamp_max_(self.faint)

@@ -1,7 +1,8 @@
 """Cutting a page into symbols. The finder proposes; a taught model chooses among the ways to join and part them."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, islice
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,17 +11,17 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.spatial import KDTree
 
-from bsnn_lib.imaging.chunks import single_precision
+from bsnn_lib.imaging.chunks import Result, side_by_side
 from bsnn_lib.imaging.records import SYMBOL
 from bsnn_lib.models.base import CalibratedClassifier
 from bsnn_lib.models.plus.model import BSNNPlus
-from bsnn_lib.teaching.pages.finding import Symbol, Writing, shared_areas, writings_on
+from bsnn_lib.teaching.pages.finding import Symbol, Writing, writings_on
 from bsnn_lib.teaching.pages.network import IDEAL
-from bsnn_lib.teaching.reader.finding import GROUP, symbols_in
+from bsnn_lib.teaching.pages.recording import records_on
 
 # A misfit is the log of an unfamiliarity. These count from the page's usual one, which is taken to be at least USUAL.
 USUAL = -0.6
-DOUBT = 0.5  # From this misfit on, other cuts of a symbol are tried.
+DOUBT = 0.6  # From this misfit on, other cuts of a symbol are tried.
 WORST = 1.0  # No misfit counts for more, so that a symbol that was never taught is not cut up for a small gain.
 CHANGE = 0.4  # the cost of departing from a proposal that the finder is sure of
 EACH = 0.08  # the cost of one more symbol, which keeps a dot with its letter
@@ -50,11 +51,14 @@ def cut(picture: Image.Image, model: CalibratedClassifier | None, direction: str
         chosen = _answers(writing, writing.symbols, model, stretch)
         if model and not rank and (stretch := _stretch(writing, chosen, model)) != 1:
             chosen = _answers(writing, writing.symbols, model, stretch)
-        # Writing of another size is mostly headlines and small print, which the model was not taught.
-        if model and chosen and (not rank or np.median([answer.misfit for answer in chosen.values()]) < 0):
+        # Writing of another size is mostly headlines and small print. If it was not taught, a match is by chance.
+        usual = np.median([answer.misfit for answer in chosen.values()]) if rank and chosen else 0
+        if usual > 0:
+            chosen = {symbol: one._replace(misfit=max(one.misfit, usual)) for symbol, one in chosen.items()}
+        elif model and chosen:
             chosen = _recut(writing, chosen, model, stretch, int(direction.startswith("ttb")))
         boxes += map(writing.box, chosen)
-        answers += chosen.values()
+        answers += chosen.values() if usual > 0 else _to_scale(list(chosen.values()), model)
     corners = np.reshape(boxes, (-1, 4))
     return Cut(
         np.hstack([np.floor(corners[:, :2]), np.minimum(np.ceil(corners[:, 2:]), picture.size)]).astype(int),
@@ -64,35 +68,48 @@ def cut(picture: Image.Image, model: CalibratedClassifier | None, direction: str
     )
 
 
-@single_precision()
-def _records(pictures: Iterator[Image.Image]) -> list[np.void | None]:
-    """Each picture's record, or None if the reader sees no single symbol in it."""
-    records: list[np.void | None] = []
-    while group := list(islice(pictures, GROUP)):
-        for record in symbols_in(group):
-            if isinstance(record, str) or record["blank"]:
-                records.append(None)
-            else:
-                record["size"] = 0  # No file frames it, so it has neither a size nor a place.
-                records.append(record)
-    return records
-
-
 def _answers(
     writing: Writing, symbols: Sequence[Symbol], model: CalibratedClassifier | None, stretch: float
 ) -> dict[Symbol, Answer]:
-    """Of those symbols that the reader takes for one."""
-    records = _records(writing.picture_of(symbol, stretch) for symbol in symbols)
-    usable = {symbol: record for symbol, record in zip(symbols, records, strict=True) if record is not None}
-    X = np.array(list(usable.values()), SYMBOL)
-    if model is None or not usable:
-        proba, unfamiliarity = np.zeros((len(X), 0)), np.ones(len(X))
-    elif isinstance(model, BSNNPlus):
-        proba, unfamiliarity = model.examine(X)
-    else:
-        proba, familiar = model.assess(X)
-        unfamiliarity = np.where(familiar, 0.7, 1.4) / proba.max(1).clip(0.75)
-    return dict(zip(usable, map(Answer, X, proba, np.log(unfamiliarity)), strict=True))
+    """Of those symbols that have ink."""
+    X = records_on(writing, symbols, stretch)
+    return dict(zip(compress(symbols, ~X["blank"]), _asked(model, X[~X["blank"]]), strict=True))
+
+
+def _in_parts(function: Callable[[np.ndarray], Iterable[Result]], X: np.ndarray) -> list[Result]:
+    parts = np.array_split(X, 2 * math.ceil(len(X) / 2000) if len(X) > 100 else 1) if len(X) else []
+    return list(chain(*side_by_side(function, parts)))
+
+
+def _asked(model: CalibratedClassifier | None, X: np.ndarray) -> list[Answer]:
+    def answers(some: np.ndarray) -> Iterator[Answer]:
+        if model is None:
+            proba, unfamiliarity = np.zeros((len(some), 0)), np.ones(len(some))
+        elif isinstance(model, BSNNPlus):
+            proba, unfamiliarity = model.examine(some)
+        else:
+            proba, familiar = model.assess(some)
+            unfamiliarity = np.where(familiar, 0.7, 1.4) / proba.max(1).clip(0.75)
+        return map(Answer, some, proba, np.log(unfamiliarity))
+
+    return _in_parts(answers, X)
+
+
+def _misfits(model: CalibratedClassifier, X: np.ndarray) -> np.ndarray:
+    if isinstance(model, BSNNPlus):  # These need no second look at a close call.
+        return np.log(_in_parts(model.unfamiliarity, X))
+    return np.array([answer.misfit for answer in _asked(model, X)])
+
+
+def _to_scale(answers: list[Answer], model: CalibratedClassifier | None) -> list[Answer]:
+    """Where size tells classes apart, the answers once the sizes are on the scale of the examples'."""
+    if not (answers and isinstance(model, BSNNPlus)):
+        return answers
+    X = np.array([answer.record for answer in answers], SYMBOL)
+    if (scale := model.page_scale(X, model.classes_[[answer.proba.argmax() for answer in answers]])) == 1:
+        return answers
+    X["size_on_page"] *= scale
+    return _asked(model, X)
 
 
 def _stretch(writing: Writing, first: dict[Symbol, Answer], model: CalibratedClassifier) -> float:
@@ -120,18 +137,22 @@ def _recut(
     parts = [writing.parted(at, axis) if doubt else [writing.symbols[at]] for at, doubt in enumerate(doubts)]
     answers = {symbol: answer for symbol, answer in zip(writing.symbols, known, strict=True) if answer}
     changes = dict(_candidates(writing, parts, doubts, axis))
-    answers |= _answers(writing, sorted(changes), model, stretch)
-    symbols = writing.symbols + sorted(changes.keys() & answers.keys())
+    symbols = writing.symbols + sorted(changes.keys() - set(writing.symbols))
     pieces = np.fromiter(chain(*symbols), int)
     columns = np.repeat(range(len(symbols)), list(map(len, symbols)))
     cover = sparse.csr_array((np.ones(len(pieces)), (pieces, columns)), (len(writing.areas), len(symbols)))
-    misfits = np.array([answers[symbol].misfit - usual if symbol in answers else WORST for symbol in symbols])
+    X = records_on(writing, others := symbols[len(known) :], stretch)
+    tried = dict(zip(compress(others, ~X["blank"]), _misfits(model, X[~X["blank"]]), strict=True))
+    tried |= {symbol: answer.misfit for symbol, answer in answers.items()}
+    misfits = np.array([tried.get(symbol, np.inf) for symbol in symbols]) - usual
     departures = np.array([changes.get(symbol, 0) for symbol in symbols])
     # Costs go by the ink, so that a cut gains nothing by making more symbols.
     costs = misfits.clip(max=WORST) * (writing.areas @ cover) + departures * (writing.areas * writing.scores @ cover)
     once = LinearConstraint(cover[np.unique(pieces)], 1, 1)
     taken = milp(costs + EACH, integrality=1, bounds=Bounds(0, 1), constraints=once).x > 0.5
-    return {symbol: answers[symbol] for symbol in compress(symbols, taken) if symbol in answers}
+    chosen = list(compress(symbols, taken))
+    answers |= _answers(writing, [symbol for symbol in chosen if symbol not in answers], model, stretch)
+    return {symbol: answers[symbol] for symbol in chosen if symbol in answers}
 
 
 def _candidates(
@@ -170,27 +191,3 @@ def _candidates(
     for index, near in enumerate(neighbours):
         if len(near) == 2 and doubts[index]:
             yield from joined(*(writing.symbols[at] for at in (index, *near)))
-
-
-def records_in(picture: Image.Image, boxes: np.ndarray) -> list[np.void | None]:
-    """The record of the symbol in each of (n, 4) boxes, be they tight or whole cells, as `cut` would make it."""
-    return _records(pictures_in(picture, boxes))
-
-
-def pictures_in(picture: Image.Image, boxes: np.ndarray) -> Iterator[Image.Image]:
-    """The symbol in each box, with its neighbours painted over."""
-    writings = writings_on(picture)
-    proposed = [np.unique(list(chain(*writing.symbols))) for writing in writings]
-
-    def picture_in(box: np.ndarray) -> Image.Image:
-        for writing, pieces in zip(writings, proposed, strict=True):
-            own = writing.boxes[pieces]
-            shares = shared_areas(own, box) / (own[:, 2:] - own[:, :2]).prod(1)
-            # Unless the box cuts a piece in two, it holds its pieces whole, and the rest are neighbours.
-            if (inside := tuple(pieces[shares > 0.8].tolist())) and not ((shares > 0.35) & (shares <= 0.8)).any():
-                extent = writing.box(inside)
-                if (extent[2:] - extent[:2]).max() > 0.25 * (box[2:] - box[:2]).max():
-                    return writing.picture_of(inside)
-        return picture.crop(tuple(box.round().clip(0, picture.size * 2)))
-
-    return map(picture_in, boxes)

@@ -1,6 +1,5 @@
 """From the finder's votes to pieces of ink, the symbols that it proposes, and the picture of any set of pieces."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, product
@@ -8,10 +7,12 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image
 from scipy import ndimage, signal
 from scipy.spatial import KDTree
 from skimage.measure import label
+from torch import Tensor
 
 from bsnn_lib.teaching.files.decoding import Unusable
 from bsnn_lib.teaching.pages.network import IDEAL
@@ -23,6 +24,7 @@ PALE = 0.5  # An unsure symbol needs this share of the main writing's contrast.
 MARGIN = 0.2  # around a symbol's picture, as a share of its longer side
 DETAIL = 1.5  # A symbol's picture has at most so many pixels for each of the finder's.
 NARROWEST = 6  # of the parts into which a symbol may be cut, in the finder's pixels
+AROUND = sorted(product((-1, 0, 1), repeat=2), key=np.count_nonzero, reverse=True)  # a pixel, which comes last
 Symbol = tuple[int, ...]  # its pieces, in ascending order
 
 
@@ -38,38 +40,42 @@ class Writing:
     scores: np.ndarray  # (pieces,): of their centres
     symbols: list[Symbol]
     merits: np.ndarray  # (symbols,): their scores, lowered where their size is not the ideal one
+    page_size: float = 1.0  # of the page's main writing, in its pixels
 
     @classmethod
     def of(cls, picture: Image.Image, votes: Votes) -> Self:
         x, y = votes.ink.T
         shape = y.max() + 3, x.max() + 3
-        nearest = _nearest(votes.centres, votes.targets)
+        # Most ink points to the same few places, which are looked up once.
+        which, places = pd.factorize((votes.targets / 2).round().view(np.complex64)[:, 0])
+        nearest = _nearest(votes.centres, 2 * np.column_stack([places.real, places.imag]))[which]
         sure = np.flatnonzero(votes.scores > SURE)
         marked = np.zeros(shape, np.int32)
         marked[y, x] = nearest + 2
         piece = label(marked)[y, x] - 1
-        columns = {"x": x, "y": y, "u": votes.targets[:, 0], "v": votes.targets[:, 1], "size": votes.sizes}
-        groups = pd.DataFrame(columns | {"score": np.append(votes.scores, 0)[nearest]}).groupby(piece)
-        means, areas = groups.mean(), np.bincount(piece)
-        boxes = np.hstack([groups[["x", "y"]].min(), groups[["x", "y"]].max() + 1]) / votes.scale
-        centre = _nearest(votes.centres[sure], means[["u", "v"]].to_numpy())
+        areas = np.bincount(piece)
+        u, v, sizes, scores = (
+            np.bincount(piece, values) / areas
+            for values in (*votes.targets.T, votes.sizes, np.append(votes.scores, 0)[nearest])
+        )
+        groups = pd.DataFrame(votes.ink).groupby(piece)
+        boxes = np.hstack([groups.min(), groups.max() + 1]) / votes.scale
+        centre = _nearest(votes.centres[sure], np.column_stack([u, v]))
         # A tail that points to no centre goes with the symbol that it touches.
-        lost = centre[piece] < 0
-        if lost.any() and not lost.all():
-            gap, at = KDTree(votes.ink[~lost], balanced_tree=False).query(votes.ink[lost], distance_upper_bound=1.5)
-            centre[piece[lost][gap < 1.5]] = centre[piece[~lost][at[gap < 1.5]]]
+        marked[y, x], lost = centre[piece] + 1, centre[piece] < 0
+        touched = np.max([marked[y[lost] + dy, x[lost] + dx] for dy, dx in AROUND], axis=0) - 1
+        np.maximum.at(centre, piece[lost], touched)
         centre[_cut_off(boxes * votes.scale, picture.height * votes.scale, votes.centres[sure])] = -1
         symbols, merits = [], []
         for at, members in pd.Series(centre).groupby(centre).indices.items():
-            size = abs(means["size"].to_numpy()[members] @ areas[members] / areas[members].sum())
+            size = abs(sizes[members] @ areas[members] / areas[members].sum())
             if at >= 0 and size < REACH + 0.25:
                 symbols.append(tuple(members.tolist()))
                 merits.append(votes.scores[sure[at]] * (1 - size))
         owners = np.full(shape, -1, np.int32)
-        for dy, dx in sorted(product((-1, 0, 1), repeat=2), key=np.count_nonzero, reverse=True):
+        for dy, dx in AROUND:
             owners[y + dy, x + dx] = piece
         owners[-1] = owners[:, -1] = -1
-        scores = means["score"].to_numpy()
         return cls(picture, votes.scale, owners, boxes, areas / IDEAL**2, scores, symbols, np.array(merits))
 
     def box(self, symbol: Symbol) -> np.ndarray:
@@ -118,7 +124,11 @@ class Writing:
         )
         return tones, scale, rows, columns
 
-    def picture_of(self, symbol: Symbol, stretch: float = 1) -> Image.Image:
+    @cached_property
+    def tones(self) -> Tensor:
+        return torch.from_numpy(np.atleast_3d(self._detail[0]).transpose(2, 0, 1) / np.float32(255)).contiguous()
+
+    def picture_of(self, symbol: Symbol) -> Image.Image:
         """The symbol with a margin, and with its neighbours painted over."""
         page, scale, rows, columns = self._detail
         left, top, right, bottom = (self.box(symbol) * scale).tolist()
@@ -130,8 +140,7 @@ class Writing:
             others &= owners != piece
         if others.any() and len(ground := tones[paper][::7]):
             tones[others] = np.sort(ground, axis=0)[len(ground) // 2]
-        picture = Image.fromarray(tones)
-        return picture if stretch == 1 else picture.resize((math.ceil(picture.width * stretch), picture.height))
+        return Image.fromarray(tones)
 
 
 def _nearest(centres: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -160,6 +169,7 @@ def writings_on(picture: Image.Image) -> list[Writing]:
     main = writings[0]
     usual = np.median([main.contrast(main.symbols[at]) for at in np.argsort(-main.merits)[:15]])
     for writing in writings:
+        writing.page_size = IDEAL / main.scale
         if writing is not main:
             writing.keep(writing.merits > LESSER)
         # A full stop and the grain of a desk both leave the finder unsure, but only one is as dark as the writing.

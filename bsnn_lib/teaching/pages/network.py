@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bsnn_lib.imaging.chunks import NATIVE_BFLOAT16
 from bsnn_lib.teaching.shipped_networks import ready
 
 WIDTHS = (16, 32, 64, 96)
@@ -75,4 +76,4 @@ class Finder(nn.Module):
 
 @cache
 def pretrained() -> Finder:
-    return ready(Finder, WEIGHTS)
+    return ready(Finder, WEIGHTS).to(torch.bfloat16 if NATIVE_BFLOAT16 else torch.float32)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from bsnn_lib.datasets.arrays import Labelled
 from bsnn_lib.teaching.files.decoding import Unusable
-from bsnn_lib.teaching.pages.cutting import records_in
+from bsnn_lib.teaching.pages.boxes import records_in
 from bsnn_lib.teaching.pages.documents import picture_of, save_new
 from bsnn_lib.teaching.pages.labels import BOX, Boxed, labelled_boxes, labelled_rows, labels_beside
 from bsnn_lib.teaching.pages.page import Page, each_page
@@ -89,7 +89,8 @@ def _by_boxes(sheet: Path, file: Path) -> Labelled:
     faults = []
     for number, rows in pages.items():
         try:
-            found = records_in(_holding(picture_of(sheet, number), rows, file), np.array([row.box for row in rows]))
+            picture = _holding(picture_of(sheet, number), rows, file)
+            found = list(records_in(picture, np.array([row.box for row in rows])))
         except Unusable as error:
             raise Unusable(f"{sheet}: {error}") from None
         faults += [row.row for row, record in zip(rows, found, strict=True) if record is None]

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise, product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from scipy.spatial import KDTree
 
-from bsnn_lib.imaging.chunks import single_precision
+from bsnn_lib.imaging.chunks import side_by_side, single_precision
+from bsnn_lib.imaging.warps import dilate
 from bsnn_lib.teaching.files.decoding import Unusable, decoded
 from bsnn_lib.teaching.pages.network import IDEAL, STRIDE, pretrained
 
@@ -24,6 +25,8 @@ CLOSEST = 3  # No page is enlarged more than this.
 TILE, OVERLAP = 1024, 48
 REACH, PASSES = 0.5, 4  # One pass is for the writing whose log size is this near IDEAL.
 LEAST_SCORE, LEAST_INK = 0.1, -0.8  # of a centre, and the logit of ink
+NO_VOTES = np.zeros((0, 5), np.float32), np.zeros((0, 3))
+Corners = tuple[np.ndarray, np.ndarray]
 
 
 class Votes(NamedTuple):
@@ -88,7 +91,7 @@ def _survey(grey: Image.Image, closest: float) -> tuple[np.ndarray, np.ndarray, 
     return places, scales, symbols
 
 
-def _tiles(size: np.ndarray, near: np.ndarray | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _tiles(size: np.ndarray, near: np.ndarray | None) -> Iterator[Corners]:
     """The corners of the parts that cover a picture, or cover the points `near`."""
     cuts = [pairwise(np.linspace(0, side, math.ceil(side / TILE) + 1).astype(int)) for side in size]
     for across, down in product(*cuts):
@@ -99,30 +102,38 @@ def _tiles(size: np.ndarray, near: np.ndarray | None) -> Iterator[tuple[np.ndarr
             yield np.maximum(start, some.min(0) - 2 * IDEAL), np.minimum(stop, some.max(0) + 2 * IDEAL)
 
 
-@torch.no_grad()
+def _tile_votes(grey: Image.Image, scale: float, size: np.ndarray, corners: Corners) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of x, y, target and size for the tile's ink, and rows of x, y and score for its centres."""
+    start, stop = corners
+    low, high = np.maximum(start - OVERLAP, 0), np.minimum(stop + OVERLAP, size)
+    box = *(low / scale), *np.minimum(high / scale, grey.size)
+    tile = np.asarray(grey.resize((high - low).tolist(), Image.Resampling.BILINEAR, box, reducing_gap=2))
+    if np.ptp(tile) < 4:
+        return NO_VOTES
+    tile = np.pad(tile, [(0, -side % STRIDE) for side in tile.shape], "edge")
+    maps = pretrained()(torch.from_numpy(tile)[None, None] / 255)
+    (left, top), (right, bottom) = start - low, stop - low
+    y, x = np.add((maps.ink[0, top:bottom, left:right] > LEAST_INK).numpy().nonzero(), [[top], [left]])
+    ink, cells = np.column_stack([x, y]), (y // 2, x // 2)
+    targets = low + (ink | 1) + maps.offsets[0].permute(1, 2, 0).numpy()[cells]
+    inks = np.column_stack([low + ink, targets, maps.sizes[0].numpy()[cells]]).astype(np.float32)
+    # In bfloat16, two neighbours are often equal, and both would be peaks.
+    heat = maps.centres.sigmoid() + 1e-6 * torch.arange(maps.centres[0].numel()).view_as(maps.centres).remainder(97)
+    y, x = ((heat > LEAST_SCORE) & (heat == dilate(heat)))[0].numpy().nonzero()
+    centres = low + 2 * np.column_stack([x, y]) + 1
+    return inks, np.column_stack([centres, heat[0].numpy()[y, x]])[((start <= centres) & (centres < stop)).all(1)]
+
+
 @single_precision()
 def votes_at(grey: Image.Image, scale: float, near: np.ndarray | None = None) -> Votes:
     """The votes of the whole page, or only of the parts around the (n, 2) points `near`."""
     size = np.maximum(np.multiply(grey.size, scale), 1).astype(int)
-    inks, peaks = [np.zeros((0, 5), np.float32)], [np.zeros((0, 3))]
-    for start, stop in _tiles(size, None if near is None else near * scale):
-        low, high = np.maximum(start - OVERLAP, 0), np.minimum(stop + OVERLAP, size)
-        box = *(low / scale), *np.minimum(high / scale, grey.size)
-        tile = np.asarray(grey.resize((high - low).tolist(), Image.Resampling.BILINEAR, box, reducing_gap=2))
-        if np.ptp(tile) < 4:
-            continue
-        tile = np.pad(tile, [(0, -side % STRIDE) for side in tile.shape], "edge")
-        maps = pretrained()(torch.from_numpy(tile)[None, None] / 255)
-        (left, top), (right, bottom) = start - low, stop - low
-        y, x = np.add((maps.ink[0, top:bottom, left:right] > LEAST_INK).numpy().nonzero(), [[top], [left]])
-        ink, cells = np.column_stack([x, y]), (y // 2, x // 2)
-        targets = low + (ink | 1) + maps.offsets[0].permute(1, 2, 0).numpy()[cells]
-        inks.append(np.column_stack([low + ink, targets, maps.sizes[0].numpy()[cells]]).astype(np.float32))
-        heat = maps.centres.sigmoid()
-        y, x = ((heat > LEAST_SCORE) & (heat == F.max_pool2d(heat, 3, 1, 1)))[0].numpy().nonzero()
-        centres = low + 2 * np.column_stack([x, y]) + 1
-        inside = ((start <= centres) & (centres < stop)).all(1)
-        peaks.append(np.column_stack([centres, heat[0].numpy()[y, x]])[inside])
+    inks, peaks = [NO_VOTES[0]], [NO_VOTES[1]]
+    pretrained()  # The network is built once, before any thread needs it.
+    tiles = list(_tiles(size, None if near is None else near * scale))
+    for ink, centres in side_by_side(partial(_tile_votes, grey, scale, size), tiles):
+        inks.append(ink)
+        peaks.append(centres)
         if sum((some[:, 2] > 0.5).sum() for some in peaks) > MOST_SYMBOLS:
             raise Unusable(TOO_MANY)
     ink, centres = np.vstack(inks), np.vstack(peaks)

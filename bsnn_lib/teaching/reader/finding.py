@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from bsnn_lib.imaging.moments import moments
 from bsnn_lib.teaching.reader import network
-from bsnn_lib.teaching.reader.recording import colour_of, records_of
+from bsnn_lib.teaching.reader.recording import colours_of, framed_records
 
 GROUP = 32  # The network always gets this many pictures, so that its rounding does not depend on their company.
 CLOSER_LOOKS = 3
@@ -25,7 +25,7 @@ def symbols_in(pictures: Sequence[Image.Image]) -> list[np.void | str]:
     sizes = np.array([picture.size for picture in pictures])
     boxes = np.hstack([0 * sizes, sizes])  # left, top, right, bottom
     close_ups, unsettled = list(pictures), list(range(len(pictures)))
-    inks, greys, contents = _look(close_ups)
+    inks, greys, colours, contents = _look(close_ups)
     wholes = greys.copy()
     for _ in range(CLOSER_LOOKS):
         # From afar, one symbol may look like many. But a closer look at a blank would only make a symbol of a speck.
@@ -36,13 +36,14 @@ def symbols_in(pictures: Sequence[Image.Image]) -> list[np.void | str]:
             break
         for i, box in better.items():
             boxes[i], close_ups[i] = box, pictures[i].crop((box[0], box[1], box[2], box[3]))
-        inks[unsettled], greys[unsettled], contents[unsettled] = _look([close_ups[i] for i in unsettled])
+        closer = _look([close_ups[i] for i in unsettled])
+        inks[unsettled], greys[unsettled], colours[unsettled], contents[unsettled] = closer
     inks[(contents[:, network.BLANK] > 0.4) | (inks.max((1, 2)) < 0.45)] = 0
     # Where the reader is unsure it hedges with grey, which would close the holes of a blurred 6 or 8.
     inks = (inks + 1.5 * (inks - ndimage.gaussian_filter(inks, (0, 2, 2), truncate=2))).clip(0, 1)
     padded = (np.resize(array, (GROUP, *array.shape[1:])) for array in (inks, greys, wholes, boxes, sizes))
-    records = records_of(*(torch.from_numpy(array).float() for array in padded))[: len(pictures)]
-    records["colour"] = [np.resize(colour_of(*pair), 3) for pair in zip(close_ups, inks, strict=True)]
+    records = framed_records(*(torch.from_numpy(array).float() for array in padded))[: len(pictures)]
+    records["colour"] = colours * ~records["blank"][:, None]
     many = (contents[:, network.MANY] > 0.6) & ~records["blank"]
     return [
         MANY if many[i] and not (_in_a_row(close_ups[i]) or _dotted(close_ups[i])) else record
@@ -72,16 +73,16 @@ def _dotted(picture: Image.Image) -> bool:
     return bool(areas[areas > 0.5 * np.square(widths)].sum() > 0.8 * areas.sum() > 3 * areas.max(initial=0))
 
 
-def _look(pictures: list[Image.Image]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each picture's ink, its greys less their ground, and the probabilities of BLANK, ONE and MANY."""
-    inputs = [network.network_input(picture) for picture in pictures]
-    inputs += inputs[:1] * (GROUP - len(inputs))
-    ink, contents = network.pretrained()(*(torch.from_numpy(np.stack(part)) for part in zip(*inputs, strict=True)))
-    ink, contents = ink[: len(pictures)].sigmoid(), contents[: len(pictures)].softmax(1)
-    whole = (_completed(seen, planes) for seen, (planes, _) in zip(ink.numpy(), inputs, strict=False))
-    inks, greys = _sure_marks(np.stack(list(whole))), [network.greys_of(*given) for given in inputs[: len(pictures)]]
-    grounds = [np.median(grey[ink <= max(0.05, ink.min())]) for grey, ink in zip(greys, inks, strict=True)]
-    return inks, np.stack(greys) - np.array(grounds)[:, None, None], contents.numpy()
+def _look(pictures: list[Image.Image]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each picture's ink, its greys less their ground, the ink's colour, and the chances of BLANK, ONE and MANY."""
+    planes, facts, greys, colours = zip(*map(network.network_input, pictures), strict=True)
+    padded = (torch.from_numpy(np.stack(part + part[:1] * (GROUP - len(part)))) for part in (planes, facts))
+    ink, contents = (logits[: len(pictures)] for logits in network.pretrained()(*padded))
+    inks = _sure_marks(np.stack(list(map(_completed, ink.sigmoid().numpy(), planes))))
+    ground, tones = inks <= inks.min((1, 2), keepdims=True).clip(0.05), np.stack(greys)
+    ranked = np.sort(np.where(ground, tones, np.inf).reshape(len(inks), -1))
+    tones -= ranked[range(len(inks)), ground.sum((1, 2)) // 2, None, None]
+    return inks, tones, colours_of(inks, ground, colours), contents.softmax(1).numpy()
 
 
 def _completed(ink: np.ndarray, planes: np.ndarray) -> np.ndarray:

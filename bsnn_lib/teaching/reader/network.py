@@ -1,8 +1,10 @@
 """A small U-Net that tells a symbol's ink from everything else, and whether a picture holds no symbol, one, or many."""
 
+import math
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,29 +20,31 @@ BLANK, ONE, MANY = range(3)
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
 
 
-def network_input(picture: Image.Image) -> tuple[np.ndarray, np.ndarray]:
-    """The network's input for an L or RGB picture: planes (3, SIDE, SIDE), and the three facts that they leave out.
+class Input(NamedTuple):
+    # (3, SIDE, SIDE): each cell's mean, and how far its lightest and darkest parts stand out. In those a fine pen
+    # still shows on a whole page.
+    planes: np.ndarray
+    facts: np.ndarray  # (3,): what the planes leave out
+    greys: np.ndarray  # (SIDE, SIDE): the means as they were. The network is not shown these, nor the colours.
+    colours: np.ndarray  # (SIDE, SIDE) or (SIDE, SIDE, 3)
 
-    The planes hold each cell's mean, and how far its lightest and darkest parts stand out. In these a fine pen still
-    shows on a whole page.
-    """
+
+def network_input(picture: Image.Image) -> Input:
+    """For an L or RGB picture."""
     fineness = min(max(round(max(picture.size) / SIDE), 1), 4)
-    grey = _grey(np.asarray(picture.resize((fineness * SIDE,) * 2, Image.Resampling.BILINEAR), np.float32) / 255)
-    cells = grey.reshape(SIDE, fineness, SIDE, fineness).transpose(1, 3, 0, 2).reshape(-1, SIDE, SIDE).copy()
-    mean = cells.mean(0) if fineness > 1 else grey
-    tone, contrast = mean.mean(), mean.std() + 0.002
-    planes = np.zeros((3, SIDE, SIDE), np.float32)
-    planes[0] = np.arcsinh((mean - tone) / contrast)
+    colours = np.asarray(picture.resize((fineness * SIDE,) * 2, Image.Resampling.BILINEAR), np.float32) / 255
+    greys, planes = _grey(colours), np.zeros((3, SIDE, SIDE), np.float32)
     if fineness > 1:
-        extremes = np.stack([cells.max(0), cells.min(0)]) - mean
+        cells = greys.reshape(SIDE, fineness, SIDE, fineness).transpose(1, 3, 0, 2).reshape(-1, SIDE, SIDE).copy()
+        greys = cells.mean(0)
+    detail = greys - (tone := float(greys.sum()) / SIDE**2)
+    contrast = math.sqrt(np.vdot(detail, detail)) / SIDE + 0.002
+    planes[0] = np.arcsinh(detail / contrast)
+    if fineness > 1:
+        extremes = np.stack([cells.max(0), cells.min(0)]) - greys
         planes[1:] = np.arcsinh(extremes / (extremes.std() + 0.1 * contrast))
-    facts = [np.log(10 * contrast), 4 * tone - 2, np.log(picture.width / picture.height)]
-    return planes, np.array(facts, np.float32)
-
-
-def greys_of(planes: np.ndarray, facts: np.ndarray) -> np.ndarray:
-    """The picture that `network_input` was given, less its mean: (SIDE, SIDE)."""
-    return np.sinh(planes[0]) * np.exp(facts[0]) / 10
+    facts = np.array([math.log(10 * contrast), 4 * tone - 2, math.log(picture.width / picture.height)], np.float32)
+    return Input(planes, facts, greys, colours[fineness // 2 :: fineness, fineness // 2 :: fineness])
 
 
 def _grey(colours: np.ndarray) -> np.ndarray:

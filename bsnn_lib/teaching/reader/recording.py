@@ -1,8 +1,9 @@
 """From what the reader saw in a picture to its record: the ink, the greys about it, and its place, size and colour."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from bsnn_lib.imaging.canvas import as_bytes
@@ -16,24 +17,30 @@ THINNEST = 0.36  # The least stroke width, as a share of the ink's standard devi
 ASPECT = 0.6  # The share of the difference between width and height that the greys lose, to keep more detail.
 
 
-def records_of(ink: Tensor, close: Tensor, whole: Tensor, boxes: Tensor, sizes: Tensor) -> np.ndarray:
-    """`ink` and the greys `close` fill `boxes` of pictures of these `sizes`, and the greys `whole` fill the pictures.
+def records_of(ink: Tensor, greys: Tensor, cell: Tensor) -> np.ndarray:
+    """The records of symbols that stand alone, from their (n, s, s) ink and greys, which are 0 on the ground.
 
-    All three are (n, s, s), and 0 on the ground.
+    A pixel of both has the proportions of `cell`, (n, 2). `size_on_page` is the spread in the units of that.
     """
-    found, blank = moments(ink), ink.amax((1, 2)) == 0
-    cell = (boxes[:, 2:] - boxes[:, :2]) / ink.shape[-1]
+    found, records = moments(ink), np.zeros(len(ink), SYMBOL)
     spread = (torch.stack([found.xx, found.yy], 1).sqrt() * cell).amax(1, keepdim=True)
-    records = np.zeros(len(ink), SYMBOL)
-    records["blank"], records["size"] = blank, spread[:, 0] / sizes.amax(1) * ~blank
-    records["place"] = ((boxes[:, :2] + boxes[:, 2:]) / 2 + found.centre * cell) / sizes - 0.5
+    records["blank"], records["size_on_page"] = ink.amax((1, 2)) == 0, spread[:, 0]
     records["ink"] = as_bytes(_fixated(ink, found.centre, spread / cell))
+    records["whole"] = records["picture"] = _greys_at(ink, greys, cell, zoom=1.05)
+    return records
 
+
+def framed_records(ink: Tensor, close: Tensor, whole: Tensor, boxes: Tensor, sizes: Tensor) -> np.ndarray:
+    """`ink` and the greys `close` fill `boxes` of pictures of these `sizes`, and those of `whole` the pictures."""
     sign = torch.where((close * ink).sum((1, 2), keepdim=True) > 0, 1.0, -1.0)
-    close, whole = sign * close, sign * whole
+    cell, whole = (boxes[:, 2:] - boxes[:, :2]) / ink.shape[-1], sign * whole
+    records = records_of(ink, sign * close, cell)
+    blank = records["blank"]
+    records["size"], records["size_on_page"] = records["size_on_page"] / sizes.amax(1).numpy() * ~blank, 0
+    records["place"] = ((boxes[:, :2] + boxes[:, 2:]) / 2 + moments(ink).centre * cell) / sizes - 0.5
     # The whole is centred and scaled by all its marks, so that neither picture gives away a size or a place.
-    whole = _greys_at((whole.abs() - 0.3 * _strong(whole)).relu(), whole, sizes, zoom=1.1)
-    records["whole"], records["picture"] = whole, whole.where(blank[:, None, None], _greys_at(ink, close, cell, 1.05))
+    records["whole"] = _greys_at((whole.abs() - 0.3 * _strong(whole)).relu(), whole, sizes, zoom=1.1)
+    records["picture"][blank] = records["whole"][blank]
     return records
 
 
@@ -47,7 +54,7 @@ def _fixated(ink: Tensor, centre: Tensor, spread: Tensor) -> Tensor:
 
 def _strong(greys: Tensor) -> Tensor:
     """What the strongest fiftieth of each picture reaches."""
-    return greys.abs().flatten(1).topk(greys[0].numel() // 50).values[:, -1, None, None]
+    return greys.abs().flatten(1).topk(greys[0].numel() // 50, sorted=False).values.amin(1)[:, None, None]
 
 
 def _greys_at(marks: Tensor, greys: Tensor, cell: Tensor, zoom: float) -> Tensor:
@@ -59,9 +66,11 @@ def _greys_at(marks: Tensor, greys: Tensor, cell: Tensor, zoom: float) -> Tensor
     return (127 * greys / (_strong(greys) + 1 / 255)).round().clamp(-127, 127).to(torch.int8)
 
 
-def colour_of(picture: Image.Image, ink: np.ndarray) -> np.ndarray:
-    """The surest ink's red, green and blue, less the ground's. The ink fills the picture."""
-    tones = np.atleast_3d(np.asarray(picture.resize(ink.shape, Image.Resampling.BOX), np.float32)) / 255
-    weights, ground = ink.ravel() ** 2, (ink < 0.05).ravel().astype(np.float32)
-    means = np.stack([weights / (weights.sum() + 1e-9), ground / (ground.sum() + 1e-9)]) @ tones.reshape(ink.size, -1)
-    return (means[0] - means[1]) * ink.any()
+def colours_of(inks: np.ndarray, ground: np.ndarray, pictures: Sequence[np.ndarray]) -> np.ndarray:
+    """(n, 3): the surest ink's red, green and blue, less the ground's. Each picture is (s, s) or (s, s, 3)."""
+    weights, ground = np.square(inks.clip(0)).reshape(len(inks), -1), ground.reshape(len(inks), -1).astype(np.float32)
+    weights = weights / (weights.sum(1, keepdims=True) + 1e-9) - ground / ground.sum(1, keepdims=True)
+    colours = np.empty((len(inks), 3), np.float32)
+    for colour, own, picture in zip(colours, weights, pictures, strict=True):
+        colour[:] = own @ picture.reshape(len(own), -1)
+    return colours
