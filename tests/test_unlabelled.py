@@ -45,6 +45,15 @@ def test_the_graph_matches_all_pairs_of_distances():
     np.testing.assert_allclose(neighbour_graph(points, 4).toarray(), weights + weights.T, atol=1e-5)
 
 
+def test_a_large_piles_graph_is_nearly_the_exact_one_and_the_same_each_time(monkeypatch):
+    points = np.random.default_rng(0).normal(size=(2000, 8)).astype(np.float32)
+    exact = neighbour_graph(points, 6)
+    monkeypatch.setattr("bsnn_lib.models.plus.unlabelled.graph.MOST_EXACT", 1000)
+    first, second = neighbour_graph(points, 6), neighbour_graph(points, 6)
+    assert abs(first - exact).sum() < 0.03 * exact.sum()
+    assert (first != second).nnz == 0
+
+
 def test_potentials_and_diffusion_solve_their_equations():
     weights = np.random.default_rng(0).random((12, 12))
     weights += weights.T
@@ -113,7 +122,7 @@ def test_the_pile_cannot_overrule_a_label():
 
 
 def test_a_class_taught_later_takes_back_its_images():
-    model = brief().fit(*digits([0, 1], 3, "validation"), unlabelled=digits([0, 1, 7], 30).X)
+    model = brief().set_params(turns="none").fit(*digits([0, 1], 3, "validation"), unlabelled=digits([0, 1, 7], 30).X)
     model.partial_fit(*digits([7], 5, "validation"))
     assert model.self_labelled_.any()
     assert model.score(*digits([7], 100, "validation")) > 0.7
@@ -182,6 +191,15 @@ def test_a_pile_of_one_class_is_not_used_and_the_model_says_so(five):
     model = brief().fit(*examples, unlabelled=digits([3], 150).X)
     assert "none of its 150 images was learnt or stored, since most of the classes" in model.summary()
     np.testing.assert_array_equal(model.predict_proba(new.X), alone.predict_proba(new.X))
+
+
+def test_a_small_pile_has_half_the_say_and_learns_only_what_the_examples_allow(five):
+    (examples, new, alone), pile = five, digits([0, 1, 3, 4, 7], 20)
+    model = brief().fit(*examples, unlabelled=pile.X)
+    assert "only half the say" in model.summary()
+    learnt = model.pile_
+    assert (alone._proba(learnt.symbols.in_floats()).argmax(1) == learnt.labels).float().mean() > 0.98
+    assert model.score(*new) > alone.score(*new) - 0.02
 
 
 def test_a_pile_has_no_say_on_a_class_that_it_lacks(five):

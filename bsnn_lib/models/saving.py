@@ -59,7 +59,7 @@ PARTS = {  # each one's module under bsnn_lib.models, and its fields
     "Neurons": ("plus.features", "rivalry tuning_width compression"),
     "Pathways": ("plus.pathways", "vision readouts leads"),
     "Pictures": ("plus.pictures", "pathways weights"),
-    "Pile": ("plus.unlabelled.pile", "shapes calibration found symbols labels learnt"),
+    "Pile": ("plus.unlabelled.pile", "shapes calibration found symbols labels learnt share"),
     "Placement": ("plus.placement", "groups usual weight shape strength freedom"),
     "Readout": ("plus.readout", "mean axes rows landmarks weights gamma"),
     "Recogniser": ("plus.recogniser", "shapes placement calibration exemplars reselection familiarity"),

@@ -72,6 +72,13 @@ def lessons(data: Path, real: Path, seed: int) -> Iterator[Case]:
         yield Case(test.parent.name, 5, read(train)[0], *read(test))
 
 
+def _dotted(images: Labelled) -> Labelled:
+    """Every other digit gets a dot of two pixels above it, which makes it a class of its own."""
+    X, dotted = np.pad(images.X, ((0, 0), (2, 2), (2, 2))), np.arange(len(images.y)) % 2
+    X[dotted == 1, 2, 15:17] = 255
+    return Labelled(X, 2 * images.y + dotted)
+
+
 def arrays(data: Path, real: Path, seed: int) -> Iterator[Case]:
     pool, validation = digits(data)
     for per_class in 1, 10, 100:
@@ -81,7 +88,8 @@ def arrays(data: Path, real: Path, seed: int) -> Iterator[Case]:
         chosen = np.random.default_rng(seed).permutation(np.unique(images.y))[:20]
         train, rest = split(images.take(np.isin(images.y, chosen)), 1, seed)
         yield Case("omniglot " + name, 1, train, rest.take(slice(200)))
-    for name, images in (collections(30, seed) | {"faces": make_faces(200, seed)}).items():
+    generated = {"faces": make_faces(200, seed), "dotted digits": _dotted(pool.draw(60, seed))}
+    for name, images in (collections(30, seed) | generated).items():
         yield Case(name, 5, *split(images, 5, seed))
 
 

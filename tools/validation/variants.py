@@ -28,6 +28,10 @@ PATCHES: dict[str, tuple[str, Any]] = {
     "no filled objects": ("vision.are_filled", lambda seen: False),
     "no even pen": ("vision.even_pen", lambda seen, *widths: seen),
     "no stretched replays": ("vision.STRETCH", 0.0),
+    "no stray strokes in a pile": ("unlabelled.labelling.with_stray_stroke", lambda seen, generator: seen),
+    "no levelled cut of a pile": ("unlabelled.labelling._levelled", lambda potentials: potentials),
+    "no untaught regions in a pile": ("unlabelled.labelling.UNTAUGHT", 1.0),
+    "no classes missing from a pile": ("unlabelled.labelling.BELIEVED", -1.0),
 }
 VARIANTS = [*PARAMETERS, *PATCHES]
 

@@ -113,7 +113,7 @@ class BSNNPlus(ConceptLearner):
     def _examine(self, seen: Symbols, familiarity: bool) -> tuple[Tensor, Tensor | None]:
         """The probabilities and, if asked for, the unfamiliarity, on which a pile has no say."""
         first, pile = self.recogniser_, self.pile_
-        if pile is not None and pile.found.all():
+        if pile is not None and pile.decides:
             return pile.proba(first, seen, None), first.first_look(seen, True)[1] if familiarity else None
         scores, unfamiliarity = first.first_look(seen, familiarity)
         scores = first.second_look(seen, scores) if self.reselect else scores
@@ -124,7 +124,7 @@ class BSNNPlus(ConceptLearner):
         return proba, None if unfamiliarity is None else unfamiliarity <= 1
 
     def _pathway_proba(self, seen: Symbols) -> Tensor:
-        deciding = self.pile_ if self.pile_ is not None and self.pile_.found.all() else self.recogniser_
+        deciding = self.pile_ if self.pile_ is not None and self.pile_.decides else self.recogniser_
         return deciding.calibration.proba(deciding.shapes.pathway_scores(seen))
 
     def unfamiliarity(self, X: ArrayLike) -> np.ndarray:
@@ -151,5 +151,5 @@ class BSNNPlus(ConceptLearner):
         """The evidence behind the answer for one record, or one (height, width) image."""
         self._check_learnt()
         symbol = self._seen(self._checked(np.asarray(image)[None]))
-        reselect = self.reselect and not (self.pile_ is not None and self.pile_.found.all())
+        reselect = self.reselect and not (self.pile_ is not None and self.pile_.decides)
         return explained(self.recogniser_, symbol, self._examine(symbol, False)[0], self.learnt_, bool(reselect))

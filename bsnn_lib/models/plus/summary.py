@@ -46,4 +46,5 @@ def pile_in_words(pile: Pile | None, offered: int, unused: str, stored: int, lab
         return f"pile: {stored:,} of its images are stored." if stored else "pile: none."
     missing = labels[~pile.found.cpu().numpy()]
     lacking = f" It has no say on {_listed(missing)}, which could not be found in it." * (len(missing) > 0)
-    return f"pile: {pile.learnt:,} of its {offered:,} images were learnt, and {stored:,} are stored.{lacking}"
+    small = " It is small, so it has only half the say." * (pile.share < 1)
+    return f"pile: {pile.learnt:,} of its {offered:,} images were learnt, and {stored:,} are stored.{small}{lacking}"

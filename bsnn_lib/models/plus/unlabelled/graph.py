@@ -1,5 +1,6 @@
 """The graph of a pile: each image is joined to those most like it. Nothing here needs a label to build."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -10,6 +11,7 @@ import torch.nn.functional as F
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
+from usearch.index import Index
 
 from bsnn_lib.imaging.chunks import in_chunks
 from bsnn_lib.models.plus.vision import Vision
@@ -17,6 +19,7 @@ from bsnn_lib.progress import progress
 
 WEIGHTS = {"semantic": 1.0, "upright": 0.5}  # of each pathway in a code
 COMPONENTS, SAMPLE = 100, 1500
+MOST_EXACT = 25_000  # In a larger pile, an approximate search for neighbours is faster.
 SHRINKING = 200.0  # A direction that holds a share v of what replay changes shrinks by √(1 + SHRINKING v).
 
 
@@ -66,11 +69,26 @@ def distinct(seen: Tensor) -> np.ndarray:
     return np.array(list(first.values()))
 
 
+def _search(codes: np.ndarray, count: int) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """A function from some codes to the distances and the rows of their `count` nearest, the nearest first."""
+    if len(codes) <= MOST_EXACT:
+        return NearestNeighbors(n_neighbors=count, algorithm="brute").fit(codes).kneighbors
+    index = Index(ndim=codes.shape[1], metric="l2sq", dtype="f32", expansion_add=40, expansion_search=32)
+    for rows in progress(np.array_split(np.arange(len(codes)), 20), "indexing"):
+        index.add(rows, codes[rows], threads=1)  # On more threads, the index would differ from run to run.
+
+    def search(some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        found = index.search(some, count, threads=torch.get_num_threads())
+        return np.sqrt(found.distances.clip(0)), found.keys.astype(int)
+
+    return search
+
+
 def neighbour_graph(codes: np.ndarray, neighbours: int) -> sparse.csr_array:
     """Symmetric weights (n, n). Each end of an edge gives exp(-4 d² / r²), where r reaches its farthest neighbour."""
     neighbours = min(neighbours, len(codes) - 1)
-    search = NearestNeighbors(n_neighbors=neighbours + 1, algorithm="brute").fit(codes)
-    found = [search.kneighbors(codes[row : row + 4000]) for row in progress(range(0, len(codes), 4000), "linking")]
+    search, parts = _search(codes, neighbours + 1), np.array_split(codes, 1 + len(codes) // 4000)
+    found = [search(some) for some in progress(parts, "linking")]
     distances, nearest = (np.concatenate(part)[:, 1:] for part in zip(*found, strict=True))
     weights = np.exp(-4 * (distances / distances[:, -1:].clip(1e-3)) ** 2).astype(np.float32)
     starts = neighbours * np.arange(len(codes) + 1)

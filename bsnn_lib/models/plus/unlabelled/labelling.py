@@ -128,8 +128,8 @@ def _untaught(
 
 def label_pile(
     views: list[View], labels: Tensor, proba: Tensor, unfamiliarity: Tensor, generator: torch.Generator
-) -> tuple[Tensor, Tensor]:
-    """The rows of the pile to learn from, and their classes.
+) -> tuple[Tensor, Tensor, bool]:
+    """The rows of the pile to learn from, their classes, and whether the pile is large enough to outvote the model.
 
     Each view has the examples, and then the pile.
     `proba` and `unfamiliarity` are what the model makes of the pile, having learnt from the examples alone.
@@ -181,11 +181,11 @@ def label_pile(
     links = graph[:, :taught] @ alone[:taught]
     usable = (everyone >= taught) & ~untaught & (links.sum(1) <= 2 * links[everyone, answers])
     usable &= found[answers]
-    usable &= upright | (answers == alone.argmax(1))
+    usable &= (many and upright) | (answers == alone.argmax(1))
     lead = np.diff(np.sort(beliefs)[:, -2:])[:, 0]
     # Of a large class, the images that the read-out found harder have more to teach.
     priority = priority / np.sqrt(1.001 - judged[everyone, answers])
     kept = _sample(np.where(usable, answers, -1), lead, share, MOST_KEPT, priority)
     if len(np.unique(answers[kept])) < 2:
         raise UnusablePile("most of the classes could not be found in it")
-    return torch.from_numpy(rows[kept - taught]).to(labels), torch.from_numpy(answers[kept]).to(labels)
+    return torch.from_numpy(rows[kept - taught]).to(labels), torch.from_numpy(answers[kept]).to(labels), many

@@ -50,6 +50,7 @@ class Pile:
     symbols: Symbols  # those of its images that are stored, in bytes
     labels: Tensor  # theirs
     learnt: int
+    share: float  # of the scores, among the classes that were found
 
     @classmethod
     def fit(
@@ -63,24 +64,34 @@ class Pile:
     ) -> Self:
         """Raises UnusablePile where it could do harm."""
         proba, unfamiliarity = _judged(first, pile, settings["reselect"])
-        rows, given = label_pile(first.shapes.views(joined([examples, pile])), labels, proba, unfamiliarity, generator)
+        views = first.shapes.views(joined([examples, pile]))
+        rows, given, many = label_pile(views, labels, proba, unfamiliarity, generator)
         if first.placement is not None:  # The pile's graph knows only shape, and would merge c with C.
             agreed = (given == proba[rows].argmax(1)) | ~first.placement.weight[given].any(1)
             rows, given = rows[agreed], given[agreed]
         vision, both = first.shapes.ink.vision, (joined([examples, pile[rows]]), torch.cat([labels, given]))
         shapes, held, scores = Shapes.fit(vision, *both, len(labels), generator, settings)
         found, calibration = given.bincount(minlength=proba.shape[1]) > 0, first.calibration
-        if found.all():
+        if many and found.all():
             own = Calibration.fit(
                 placed(first.placement, examples[held], scores), labels[held], usual_sharpness(vision)
             )
             # The pile took its labels from the examples, so holding them out now is no cause to be surer.
             calibration = replace(own, ceiling=calibration.ceiling)
         stored = rank_in_class(given) + labels.bincount()[given] < settings["most_exemplars"]
-        return cls(shapes, calibration, found, pile[rows[stored]].in_bytes(), given[stored], len(rows))
+        return cls(
+            shapes, calibration, found, pile[rows[stored]].in_bytes(), given[stored], len(rows), 1.0 if many else 0.5
+        )
+
+    @property
+    def decides(self) -> bool:
+        """Whether the first model has no say left."""
+        return self.share == 1 and bool(self.found.all())
 
     def proba(self, first: Recogniser, symbols: Symbols, scores: Tensor | None) -> Tensor:
-        """The classes that were found keep their best of the first model's `scores`. If all were, it needs none."""
+        """The classes that were found keep their best of the first model's `scores`, unless the pile `decides`."""
         own = placed(first.placement, symbols, self.shapes.scores(symbols)[1])
         groups = torch.arange(1, len(self.found) + 1, device=own.device) * ~self.found
-        return self.calibration.proba(own if scores is None else regrouped(scores, own, groups))
+        return self.calibration.proba(
+            own if scores is None else regrouped(scores, scores.lerp(own, self.share), groups)
+        )
