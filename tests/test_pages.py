@@ -151,6 +151,10 @@ def test_small_print_that_was_not_taught_is_not_familiar_by_chance(model):
     assert "a" in table.label[table.top > 550].tolist() and not table.familiar[table.top > 550].any()
 
 
+def test_a_printed_sheet_does_not_make_another_photo_of_its_letters_unfamiliar(model):
+    assert read_page(photographed(PAGE, -3), model).table.familiar.mean() > 0.8
+
+
 def test_another_kind_of_model_reads_too(taught):
     classic = HMAX(random_state=0).fit(*read_sheet(taught / "sheet.jpg"))
     labels = read_page(PAGE, classic).table.label.tolist()

@@ -8,9 +8,11 @@ from scipy import ndimage
 
 from bsnn_lib import BSNNPlus, load, read_images
 from bsnn_lib.datasets.arrays import Labelled
+from bsnn_lib.datasets.collections import shaded_shapes
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.datasets.symbols import typeset
 from bsnn_lib.imaging.moments import moments
+from bsnn_lib.models.plus.relevance import turns_and_power
 from bsnn_lib.models.plus.retina import SPREAD, retina, rounded
 
 
@@ -94,3 +96,18 @@ def test_size_counts_alike_in_arrays_of_any_side(side):
     X, y = drawn([("ellipse", 14, 24, None), ("ellipse", 8, 24, None)])
     small, large = (np.stack([Image.fromarray(image).resize((n, n)) for image in X]) for n in (side, 80 - side))
     assert BSNNPlus(replayed=200, random_state=100).fit(small[:10], y[:10]).score(large[10:], y[10:]) == 1
+
+
+def test_digits_that_are_steeply_tilted_are_not_taken_for_turned():
+    rng, found = np.random.default_rng(100), []
+    for seed in range(100, 106):
+        X, y = quick_digits().pool.draw(5, seed)
+        tilted = np.stack([ndimage.rotate(np.pad(x, 4), rng.normal(0, 30), reshape=False, order=1) for x in X])
+        found.append(turns_and_power(retina(torch.from_numpy(tilted) / 255), torch.from_numpy(y).long())[0])
+    assert found == ["none"] * 6
+
+
+@pytest.mark.parametrize("seed", range(100, 104))
+def test_objects_that_are_lit_from_any_side_are_not_taken_for_turned(seed):
+    X, y = shaded_shapes(5, seed)
+    assert turns_and_power(retina(torch.from_numpy(X).float()), torch.from_numpy(y))[0] == "none"

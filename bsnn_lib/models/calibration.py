@@ -64,9 +64,8 @@ class Calibration:
             return float(F.binary_cross_entropy(sureness, right, reduction="sum")) + strayed
 
         # Unlike L-BFGS-B, this method wakes no threads of SciPy's, which would compete with torch's.
-        log_sharpness, discount = minimize(
-            cost, usual, method="SLSQP", bounds=[(-5, 5), (0, None)], tol=1e-8
-        ).x.tolist()
+        best = minimize(cost, usual, method="SLSQP", bounds=[(-5, 5), (0, None)], tol=1e-8)
+        log_sharpness, discount = best.x.tolist()
         # The whole model leaves fewer right answers behind the candidates than it does without the held-out examples.
         return cls(math.exp(log_sharpness), discount + 0.12 * log_others)
 

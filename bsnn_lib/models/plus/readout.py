@@ -90,13 +90,10 @@ class Readout:
         order = order[rank_in_class(labels[order]).argsort(stable=True)]  # The classes take turns, so none is left out.
         mean, some = features.mean(0), order[:MOST_FOR_AXES]
         sample = features[some].sub_(mean)
-        # One step of subspace iteration comes near enough to the principal components.
-        few = sample.shape[1] <= COMPONENTS
-        axes = (
-            torch.eye(sample.shape[1]).to(sample)
-            if few
-            else torch.linalg.qr(sample.T @ (sample @ sample[:COMPONENTS].T)).Q
-        )
+        if sample.shape[1] <= COMPONENTS:
+            axes = torch.eye(sample.shape[1]).to(sample)
+        else:  # One step of subspace iteration comes near enough to the principal components.
+            axes = torch.linalg.qr(sample.T @ (sample @ sample[:COMPONENTS].T)).Q
         axes = axes @ metric(sample @ axes, labels[some], shrinking)
         codes = F.normalize(features @ axes - mean @ axes)
 

@@ -1,7 +1,6 @@
 """Cutting a page into symbols. The finder proposes; a taught model chooses among the ways to join and part them."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, compress
 from typing import NamedTuple
 
@@ -11,13 +10,11 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.spatial import KDTree
 
-from bsnn_lib.imaging.chunks import Result, side_by_side
 from bsnn_lib.imaging.records import SYMBOL
 from bsnn_lib.models.base import CalibratedClassifier
-from bsnn_lib.models.plus.model import BSNNPlus
+from bsnn_lib.teaching.pages.answers import Answer, answers_to, misfits_of, to_scale
 from bsnn_lib.teaching.pages.finding import Symbol, Writing, writings_on
 from bsnn_lib.teaching.pages.network import IDEAL
-from bsnn_lib.teaching.pages.recording import records_on
 
 # A misfit is the log of an unfamiliarity. These count from the page's usual one, which is taken to be at least USUAL.
 USUAL = -0.6
@@ -36,21 +33,15 @@ class Cut(NamedTuple):
     familiar: np.ndarray  # (n,)
 
 
-class Answer(NamedTuple):
-    record: np.void
-    proba: np.ndarray
-    misfit: float  # the log of the unfamiliarity
-
-
 def cut(picture: Image.Image, model: CalibratedClassifier | None, direction: str) -> Cut:
     """The page's symbols, in no order."""
     boxes: list[np.ndarray] = []
     answers: list[Answer] = []
     stretch = 1.0
     for rank, writing in enumerate(writings_on(picture)):
-        chosen = _answers(writing, writing.symbols, model, stretch)
+        chosen = answers_to(writing, writing.symbols, model, stretch)
         if model and not rank and (stretch := _stretch(writing, chosen, model)) != 1:
-            chosen = _answers(writing, writing.symbols, model, stretch)
+            chosen = answers_to(writing, writing.symbols, model, stretch)
         # Writing of another size is mostly headlines and small print. If it was not taught, a match is by chance.
         usual = np.median([answer.misfit for answer in chosen.values()]) if rank and chosen else 0
         if usual > 0:
@@ -58,7 +49,7 @@ def cut(picture: Image.Image, model: CalibratedClassifier | None, direction: str
         elif model and chosen:
             chosen = _recut(writing, chosen, model, stretch, int(direction.startswith("ttb")))
         boxes += map(writing.box, chosen)
-        answers += chosen.values() if usual > 0 else _to_scale(list(chosen.values()), model)
+        answers += chosen.values() if usual > 0 else to_scale(list(chosen.values()), model)
     corners = np.reshape(boxes, (-1, 4))
     return Cut(
         np.hstack([np.floor(corners[:, :2]), np.minimum(np.ceil(corners[:, 2:]), picture.size)]).astype(int),
@@ -66,50 +57,6 @@ def cut(picture: Image.Image, model: CalibratedClassifier | None, direction: str
         np.reshape([answer.proba for answer in answers], (len(answers), len(model.classes_) if model else 0)),
         np.array([answer.misfit <= 0 for answer in answers], bool),
     )
-
-
-def _answers(
-    writing: Writing, symbols: Sequence[Symbol], model: CalibratedClassifier | None, stretch: float
-) -> dict[Symbol, Answer]:
-    """Of those symbols that have ink."""
-    X = records_on(writing, symbols, stretch)
-    return dict(zip(compress(symbols, ~X["blank"]), _asked(model, X[~X["blank"]]), strict=True))
-
-
-def _in_parts(function: Callable[[np.ndarray], Iterable[Result]], X: np.ndarray) -> list[Result]:
-    parts = np.array_split(X, 2 * math.ceil(len(X) / 2000) if len(X) > 100 else 1) if len(X) else []
-    return list(chain(*side_by_side(function, parts)))
-
-
-def _asked(model: CalibratedClassifier | None, X: np.ndarray) -> list[Answer]:
-    def answers(some: np.ndarray) -> Iterator[Answer]:
-        if model is None:
-            proba, unfamiliarity = np.zeros((len(some), 0)), np.ones(len(some))
-        elif isinstance(model, BSNNPlus):
-            proba, unfamiliarity = model.examine(some)
-        else:
-            proba, familiar = model.assess(some)
-            unfamiliarity = np.where(familiar, 0.7, 1.4) / proba.max(1).clip(0.75)
-        return map(Answer, some, proba, np.log(unfamiliarity))
-
-    return _in_parts(answers, X)
-
-
-def _misfits(model: CalibratedClassifier, X: np.ndarray) -> np.ndarray:
-    if isinstance(model, BSNNPlus):  # These need no second look at a close call.
-        return np.log(_in_parts(model.unfamiliarity, X))
-    return np.array([answer.misfit for answer in _asked(model, X)])
-
-
-def _to_scale(answers: list[Answer], model: CalibratedClassifier | None) -> list[Answer]:
-    """Where size tells classes apart, the answers once the sizes are on the scale of the examples'."""
-    if not (answers and isinstance(model, BSNNPlus)):
-        return answers
-    X = np.array([answer.record for answer in answers], SYMBOL)
-    if (scale := model.page_scale(X, model.classes_[[answer.proba.argmax() for answer in answers]])) == 1:
-        return answers
-    X["size_on_page"] *= scale
-    return _asked(model, X)
 
 
 def _stretch(writing: Writing, first: dict[Symbol, Answer], model: CalibratedClassifier) -> float:
@@ -121,7 +68,7 @@ def _stretch(writing: Writing, first: dict[Symbol, Answer], model: CalibratedCla
 
     if len(sample) < 12 or (plain := misfit(map(first.__getitem__, sample))) < USUAL / 2:
         return 1
-    misfits = {stretch: misfit(_answers(writing, sample, model, stretch).values()) for stretch in STRETCHES}
+    misfits = {stretch: misfit(answers_to(writing, sample, model, stretch).values()) for stretch in STRETCHES}
     best = min(misfits, key=misfits.__getitem__)
     return best if misfits[best] < plain - 0.15 else 1
 
@@ -141,8 +88,7 @@ def _recut(
     pieces = np.fromiter(chain(*symbols), int)
     columns = np.repeat(range(len(symbols)), list(map(len, symbols)))
     cover = sparse.csr_array((np.ones(len(pieces)), (pieces, columns)), (len(writing.areas), len(symbols)))
-    X = records_on(writing, others := symbols[len(known) :], stretch)
-    tried = dict(zip(compress(others, ~X["blank"]), _misfits(model, X[~X["blank"]]), strict=True))
+    tried = misfits_of(writing, symbols[len(known) :], model, stretch)
     tried |= {symbol: answer.misfit for symbol, answer in answers.items()}
     misfits = np.array([tried.get(symbol, np.inf) for symbol in symbols]) - usual
     departures = np.array([changes.get(symbol, 0) for symbol in symbols])
@@ -151,7 +97,7 @@ def _recut(
     once = LinearConstraint(cover[np.unique(pieces)], 1, 1)
     taken = milp(costs + EACH, integrality=1, bounds=Bounds(0, 1), constraints=once).x > 0.5
     chosen = list(compress(symbols, taken))
-    answers |= _answers(writing, [symbol for symbol in chosen if symbol not in answers], model, stretch)
+    answers |= answers_to(writing, [symbol for symbol in chosen if symbol not in answers], model, stretch)
     return {symbol: answers[symbol] for symbol in chosen if symbol in answers}
 
 

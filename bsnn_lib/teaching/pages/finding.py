@@ -126,6 +126,7 @@ class Writing:
 
     @cached_property
     def tones(self) -> Tensor:
+        """The page as (channels, h, w) in 0..1, no finer than its symbols need."""
         return torch.from_numpy(np.atleast_3d(self._detail[0]).transpose(2, 0, 1) / np.float32(255)).contiguous()
 
     def picture_of(self, symbol: Symbol) -> Image.Image:
