@@ -142,10 +142,11 @@ def test_size_tells_c_from_capital_c_on_a_page_of_any_scale(tmp_path, zoom):
     assert read_page(page.resize((zoom * page.width, zoom * page.height)), model).text == "\n".join(lines)
 
 
-def test_small_print_that_was_not_taught_is_not_familiar_by_chance(model):
-    page, small = Image.new("L", (1000, 700), 255), written(["XQWZ aRSK 739 Gk"] * 2, printed, gap=3)
+@pytest.mark.parametrize("lines", [2, 9])
+def test_small_print_that_was_not_taught_is_not_familiar_by_chance(model, lines):
+    page, small = Image.new("L", (1000, 1200), 255), written(["XQWZ aRSK 739 Gk"] * lines, printed, gap=3)
     page.paste(PAGE.resize((3 * PAGE.width, 3 * PAGE.height), Image.Resampling.BICUBIC))
-    page.paste(small.crop((0, 20, small.width, 160)), (0, 550))
+    page.paste(small, (0, 550))
     table = read_page(page, model).table
     assert table.familiar[table.top < 550].all()
     assert "a" in table.label[table.top > 550].tolist() and not table.familiar[table.top > 550].any()

@@ -15,6 +15,7 @@ from bsnn_lib.models.base import CalibratedClassifier
 from bsnn_lib.teaching.pages.answers import Answer, answers_to, misfits_of, to_scale
 from bsnn_lib.teaching.pages.finding import Symbol, Writing, writings_on
 from bsnn_lib.teaching.pages.network import IDEAL
+from bsnn_lib.teaching.pages.votes import FEWEST
 
 # A misfit is the log of an unfamiliarity. These count from the page's usual one, which is taken to be at least USUAL.
 USUAL = -0.6
@@ -37,13 +38,16 @@ def cut(picture: Image.Image, model: CalibratedClassifier | None, direction: str
     """The page's symbols, in no order."""
     boxes: list[np.ndarray] = []
     answers: list[Answer] = []
-    stretch = 1.0
-    for rank, writing in enumerate(writings_on(picture)):
-        chosen = answers_to(writing, writing.symbols, model, stretch)
-        if model and not rank and (stretch := _stretch(writing, chosen, model)) != 1:
+    stretch, writings = 1.0, writings_on(picture)
+    found = [(writing, answers_to(writing, writing.symbols, model, 1)) for writing in writings]
+    # The writing that the model knows comes first, though a puzzle's page may have more of small print.
+    found.sort(key=lambda pair: len(pair[1]) < FEWEST or _usual(pair[1]) >= 0)
+    for rank, (writing, chosen) in enumerate(found):
+        stretch = _stretch(writing, chosen, model) if model and not rank else stretch
+        if stretch != 1:
             chosen = answers_to(writing, writing.symbols, model, stretch)
-        # Writing of another size is mostly headlines and small print. If it was not taught, a match is by chance.
-        usual = np.median([answer.misfit for answer in chosen.values()]) if rank and chosen else 0
+        # If writing of another size was mostly not taught, a match in it is by chance.
+        usual = _usual(chosen) if rank else 0
         if usual > 0:
             chosen = {symbol: one._replace(misfit=max(one.misfit, usual)) for symbol, one in chosen.items()}
         elif model and chosen:
@@ -59,6 +63,10 @@ def cut(picture: Image.Image, model: CalibratedClassifier | None, direction: str
     )
 
 
+def _usual(answers: dict[Symbol, Answer]) -> float:
+    return float(np.median([answer.misfit for answer in answers.values()] or 0))
+
+
 def _stretch(writing: Writing, first: dict[Symbol, Answer], model: CalibratedClassifier) -> float:
     """How much wider to draw the symbols, if the examples that the model learnt have other proportions."""
     sample = list(first)[:: 1 + len(first) // 32]
@@ -66,7 +74,7 @@ def _stretch(writing: Writing, first: dict[Symbol, Answer], model: CalibratedCla
     def misfit(answers: Iterable[Answer]) -> float:
         return float(np.mean([answer.misfit for answer in answers] or np.inf))
 
-    if len(sample) < 12 or (plain := misfit(map(first.__getitem__, sample))) < USUAL / 2:
+    if len(sample) < FEWEST or (plain := misfit(map(first.__getitem__, sample))) < USUAL / 2:
         return 1
     misfits = {stretch: misfit(answers_to(writing, sample, model, stretch).values()) for stretch in STRETCHES}
     best = min(misfits, key=misfits.__getitem__)
