@@ -75,6 +75,12 @@ def test_a_symbol_is_told_from_its_setting(setting, model):
     assert model.score(X, list(symbols) * len(FACES)) >= 0.96
 
 
+def test_a_minus_that_fills_its_picture_is_shown_as_its_ink(model):
+    X = read_images(Image.new("L", (34, 6))).X
+    assert X["picture"].max() > 100 and X["whole"].max() > 100
+    assert model.predict(X)[0] == "−"
+
+
 def test_dot_matrix_print_reads_as_solid_print(model):
     dot, pictures = np.hypot(*np.indices((9, 9)) - 4) < 3.3, []
     for digit in "0123456789":

@@ -32,6 +32,9 @@ def records_of(ink: Tensor, greys: Tensor, cell: Tensor) -> np.ndarray:
 
 def framed_records(ink: Tensor, close: Tensor, whole: Tensor, boxes: Tensor, sizes: Tensor) -> np.ndarray:
     """`ink` and the greys `close` fill `boxes` of pictures of these `sizes`, and those of `whole` the pictures."""
+    # A minus sign with no margin fills its picture, whose greys then show nothing.
+    solid = whole.abs().amax((1, 2), keepdim=True) < 1 / 255
+    close, whole = ink.where(solid, close), ink.where(solid, whole)
     sign = torch.where((close * ink).sum((1, 2), keepdim=True) > 0, 1.0, -1.0)
     cell, whole = (boxes[:, 2:] - boxes[:, :2]) / ink.shape[-1], sign * whole
     records = records_of(ink, sign * close, cell)
