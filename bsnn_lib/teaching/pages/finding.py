@@ -88,7 +88,9 @@ class Writing:
         self.symbols, self.merits = list(compress(self.symbols, which)), self.merits[which]
 
     def contrast(self, symbol: Symbol) -> float:
-        return float(np.ptp(np.asarray(self.picture_of(symbol).convert("L"))))
+        """How far its tones depart from their median. Grain goes both ways, so their range would double it."""
+        tones = np.asarray(self.picture_of(symbol).convert("L"))
+        return float(abs(tones - np.median(tones)).max())
 
     def parted(self, index: int, axis: int) -> list[Symbol]:
         """Part a proposed symbol where its ink is thinnest along the x or y `axis`. Return the parts in order."""
