@@ -202,6 +202,12 @@ def test_a_small_pile_has_half_the_say_and_learns_only_what_the_examples_allow(f
     assert model.score(*new) > alone.score(*new) - 0.02
 
 
+def test_a_small_pile_is_not_used_where_the_examples_contradict_one_another():
+    X, y = digits([0, 1, 4], 2, "validation")
+    model = brief().fit(X, np.roll(np.sort(y), 1)[np.argsort(np.argsort(y))], unlabelled=digits([0, 1, 4], 20).X)
+    assert "too unlike one another" in model.summary() and not model.self_labelled_.any()
+
+
 def test_a_pile_has_no_say_on_a_class_that_it_lacks(five):
     examples, new, alone = five
     model = brief().fit(*examples, unlabelled=digits([0, 1, 3, 7], 50).X)

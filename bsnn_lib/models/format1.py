@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from bsnn_lib.imaging.moments import moments
-from bsnn_lib.imaging.warps import thicken
+from bsnn_lib.imaging.warps import dilate, thicken
 from bsnn_lib.models.plus.ground import ink_of
 from bsnn_lib.models.plus.retina import fixate, sampled, stroke_width
 
@@ -27,6 +27,7 @@ def _proportions(marks: Tensor) -> Tensor:
 
 
 def _ink(greys: Tensor, step: Tensor) -> np.ndarray:
+    greys = greys / dilate(greys).clamp_min(0.5)  # On a record's few pixels, fine strokes have paled.
     ink = ink_of(sampled(greys, 64, 0 * step, step).relu(), strong=0.45)
     thinnest = 0.4 * moments(ink).spread
     for _ in range(3):

@@ -21,6 +21,7 @@ MOST_IN_CORE, MOST_KEPT = 100, 200  # of each class
 UNTAUGHT = 0.2  # A smaller share of a class may be a rare style. A larger one is taken for an untaught class.
 # A pile that would change more of the first model's answers than this is grouped by something else, such as its tilt.
 OVERRULED, OVERRULED_BY_MANY = 0.2, 0.4
+STRAYS = 0.3  # Above this share, the first model is near guessing, and a small pile would only repeat its mistakes.
 BELIEVED = 0.5  # A class is found in a part if the first model gives it this share of the part's likeliest class.
 
 
@@ -126,6 +127,15 @@ def _untaught(
     return unfamiliar & (np.bincount(answers, unfamiliar) > UNTAUGHT * np.bincount(answers))[answers]
 
 
+def _strays(codes: Tensor, labels: Tensor) -> float:
+    """Of the examples that have a fellow, the share whose nearest is of another class."""
+    rows = (labels.bincount()[labels] > 1).nonzero()[:, 0]
+    if not len(rows := rows[:: 1 + len(rows) // 1000]):
+        return 0.0
+    nearest = (codes[rows] @ codes.T).scatter_(1, rows[:, None], -torch.inf).argmax(1)
+    return float((labels[nearest] != labels[rows]).float().mean())
+
+
 def label_pile(
     views: list[View], labels: Tensor, proba: Tensor, unfamiliarity: Tensor, generator: torch.Generator
 ) -> tuple[Tensor, Tensor, bool]:
@@ -152,6 +162,8 @@ def label_pile(
         return torch.cat([v.weight**0.5 * c.encode(seen) for v, c, seen in zip(views, coders, images, strict=True)], 1)
 
     codes = encoded(images)
+    if not many and _strays(codes[:taught], labels) > STRAYS:
+        raise UnusablePile("it is small, and the examples of a class are too unlike one another to label it")
     graph, parts = parts_found(codes.cpu().numpy(), known, alone)
     found = parts[taught:].sum(0) > 0
     answers = np.concatenate([known, parts[taught:].argmax(1)])
