@@ -193,8 +193,9 @@ def test_a_pile_of_one_class_is_not_used_and_the_model_says_so(five):
     np.testing.assert_array_equal(model.predict_proba(new.X), alone.predict_proba(new.X))
 
 
-def test_a_small_pile_has_half_the_say_and_learns_only_what_the_examples_allow(five):
-    (examples, new, alone), pile = five, digits([0, 1, 3, 4, 7], 20)
+def test_a_small_pile_has_half_the_say_and_learns_only_what_the_examples_allow():
+    examples, pile, new = digits([0, 1, 3], 1, "validation"), digits([0, 1, 3], 20), digits([0, 1, 3], 60, "validation")
+    alone = brief().fit(*examples)
     model = brief().fit(*examples, unlabelled=pile.X)
     assert "only half the say" in model.summary()
     learnt = model.pile_
