@@ -11,7 +11,7 @@ from bsnn_lib import BSNNPlus, load, suggest
 from bsnn_lib.datasets.mnist import quick_digits
 from bsnn_lib.datasets.symbols import typeset
 from bsnn_lib.models.plus.unlabelled.graph import diffuse, distinct, neighbour_graph, poisson
-from bsnn_lib.models.plus.unlabelled.labelling import partition, with_stray_stroke
+from bsnn_lib.models.plus.unlabelled.labelling import partition, parts_found, with_stray_stroke
 
 
 def brief():
@@ -81,6 +81,15 @@ def test_a_class_whose_example_lies_among_another_is_not_lost():
     proba[:3] = np.eye(3)
     assert (poisson(graph, np.eye(len(clouds), 3)).argmax(1) == clouds).mean() < 0.9
     assert (partition(graph, np.arange(3), proba).argmax(1) == clouds).mean() > 0.99
+
+
+@pytest.mark.parametrize("clouds", [3, 2])
+def test_a_class_that_the_model_doubts_is_found_only_if_it_has_a_cloud_of_its_own(clouds):
+    classes = np.concatenate([np.arange(3), np.repeat(np.arange(clouds), 300 // clouds)])
+    points = 12 * np.eye(8)[classes] + np.random.default_rng(0).normal(size=(len(classes), 8))
+    proba = np.array([[0.7, 0.1, 0.2], [0.1, 0.8, 0.1], [0.7, 0.1, 0.2]], np.float32)[classes]
+    proba[:3] = np.eye(3)
+    assert (parts_found(points, np.arange(3), proba)[1].argmax(1) == classes)[3:].mean() > 0.99
 
 
 def test_a_stray_stroke_only_adds_ink_and_touches_the_old():

@@ -79,7 +79,8 @@ def parts_found(codes: np.ndarray, labels: np.ndarray, proba: np.ndarray) -> tup
     """The graph of the codes, and `partition` among those classes that the pile holds.
 
     A cut gives every class a part. One that the pile lacks takes a piece of another, in which the model does not
-    believe. So such classes are dropped, and the rest is cut again.
+    believe. So such classes are dropped, and the rest is cut again. A large part that lies clearly apart is no piece
+    of another, and needs less belief: after one example, the model may take most 9s for 4s.
     """
     (count, classes), taught = proba.shape, len(labels)
     graph, present = neighbour_graph(codes, min(10, 1 + count // classes // 4)), np.arange(classes)
@@ -87,8 +88,10 @@ def parts_found(codes: np.ndarray, labels: np.ndarray, proba: np.ndarray) -> tup
         among, parts = proba[:, present] + 1e-9, np.zeros_like(proba)
         known = np.where(np.isin(labels, present), np.searchsorted(present, labels), -1)
         parts[:, present] = partition(graph, known, among / among.sum(1, keepdims=True))
-        believed = parts[taught:].T @ proba[taught:]
-        found = np.flatnonzero(believed.diagonal() > BELIEVED * believed.max(1))
+        believed, sizes, edges = parts[taught:].T @ proba[taught:], parts.sum(0), parts.T @ (graph @ parts)
+        apart = (edges.diagonal() > (1 - CROSSING) * edges.sum(1)) & (sizes > max(MANY, count / len(present) / 2))
+        least = np.where(apart, BELIEVED / 3, BELIEVED) * believed.max(1)
+        found = present[(believed.diagonal() > least)[present]]
         if len(found) == len(present):
             return graph, parts
         present = found
