@@ -165,9 +165,9 @@ def label_pile(
         return torch.cat([v.weight**0.5 * c.encode(seen) for v, c, seen in zip(views, coders, images, strict=True)], 1)
 
     codes = encoded(images)
+    graph, parts = parts_found(codes.cpu().numpy(), known, alone)
     if not many and _strays(codes[:taught], labels) > STRAYS:
         raise UnusablePile("it is small, and the examples of a class are too unlike one another to label it")
-    graph, parts = parts_found(codes.cpu().numpy(), known, alone)
     found = parts[taught:].sum(0) > 0
     answers = np.concatenate([known, parts[taught:].argmax(1)])
     untaught = _untaught(graph, known, answers, np.pad(unfamiliarity[rows].cpu().numpy(), (taught, 0)))
